@@ -1,0 +1,42 @@
+"""Picks the array library, moves arrays and knows the free memory. All else is blind to it."""
+
+import os
+from typing import Any
+
+from gknn.backends import gpu
+from gknn.backends.arrays import Array, as_array, like, move, namespace, to_host, widen
+from gknn.backends.cpu import Backend
+
+__all__ = [
+    "Array",
+    "Backend",
+    "as_array",
+    "describe",
+    "like",
+    "move",
+    "namespace",
+    "select",
+    "to_host",
+    "widen",
+]
+
+NAMES = ("auto", "numpy", "cupy")
+
+
+def select(name: str = "auto", data: Any = None) -> Backend:
+    """Return the backend called `name`; a GPU backend uses the device that `data` is on."""
+    source = "backend"
+    if name == "auto":
+        source, name = "GKNN_BACKEND", os.environ.get("GKNN_BACKEND", "").lower() or "auto"
+    if name not in NAMES:
+        raise ValueError(f"{source} must be one of {', '.join(NAMES)}, not {name!r}.")
+    if name == "cupy" or (name == "auto" and gpu.is_usable()):
+        return gpu.GpuBackend(data)
+    return Backend()
+
+
+def describe() -> dict[str, str]:
+    """Say which backends and devices there are, and why the GPU is not in use if it is not."""
+    import numpy as np
+
+    return {"numpy": np.__version__, **gpu.describe(), "auto": select().name}

@@ -1,0 +1,51 @@
+"""Tells where an array lives and moves it."""
+
+import sys
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+
+Array = Any  # a NumPy or CuPy array
+
+
+def namespace(array: Any) -> ModuleType:
+    """Return CuPy for one of its arrays, and NumPy for anything else."""
+    cupy = sys.modules.get("cupy")
+    return cupy if cupy is not None and isinstance(array, cupy.ndarray) else np
+
+
+def as_array(data: Any) -> Array:
+    """View `data` as an array, on the device where it already is."""
+    return data if namespace(data) is not np else np.asanyarray(data)
+
+
+def to_host(array: Array) -> np.ndarray:
+    """Return `array` as a NumPy array."""
+    return array if namespace(array) is np else array.get()
+
+
+def move(array: Array, xp: ModuleType) -> Array:
+    """Return `array` as an array of `xp`, copied only if it lives elsewhere."""
+    return to_host(array) if xp is np else xp.asarray(array)
+
+
+def like(result: Array, given: Any) -> Any:
+    """Return `result` as the kind of array that the user has `given`, on the same device."""
+    xp = namespace(given)
+    if xp is np:
+        return to_host(result)
+    with given.device:
+        return xp.asarray(result)
+
+
+def widen(array: Array) -> Array:
+    """Return a C-ordered float64 copy of `array`, with every value kept."""
+    xp = namespace(array)
+    wide = array.astype(np.float64, order="C")
+    if xp is np or array.dtype != np.float32:
+        return wide
+    # CuPy's cast flushes float32 subnormals to zero, so those are rebuilt from their bits.
+    bits = xp.ascontiguousarray(array).view(np.int32)
+    size = (bits & 0x7FFFFFFF).astype(np.float64) * 2.0**-149
+    return xp.where(size < 2.0**-126, xp.where(bits < 0, -size, size), wide)

@@ -1,0 +1,40 @@
+"""The NumPy backend, which is also the interface of the other."""
+
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import AbstractContextManager, nullcontext
+from types import ModuleType
+
+import numpy as np
+
+from gknn.backends.arrays import Array, move
+
+
+class Backend:
+    """Where the arrays of one index live."""
+
+    name = "numpy"
+    xp: ModuleType = np
+    tile_bytes = 1 << 19  # array code runs fastest on pieces of about this size
+
+    def active(self) -> AbstractContextManager:
+        """Return a context in which new arrays are made on this backend's device."""
+        return nullcontext()
+
+    def put(self, array: Array) -> Array:
+        """Return `array` on this backend."""
+        return move(array, self.xp)
+
+    def stream(self, arrays: Iterable[Array]) -> Iterator[Array]:
+        """Yield each of `arrays` on this backend."""
+        return map(self.put, arrays)
+
+    def working_memory(self) -> int:
+        """Return the bytes that a search may use when the user has set no limit."""
+        return 256 << 20
+
+    def capacity(self) -> int:
+        """Return the bytes of rows and screens that it is reasonable to keep here."""
+        if not hasattr(os, "sysconf"):
+            return 2 << 30
+        return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 4

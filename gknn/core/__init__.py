@@ -1,0 +1,1 @@
+"""The answer, written once for NumPy and CuPy."""

@@ -1,0 +1,71 @@
+"""Keeps each query's k nearest, ordered by distance and then by row."""
+
+from types import ModuleType
+from typing import NamedTuple
+
+import numpy as np
+
+from gknn.backends import Array, namespace
+from gknn.core.points import Points
+from gknn.threads import slices
+
+
+class Found(NamedTuple):
+    """Neighbours, as two (n_queries, k) arrays.
+
+    Until a search ends, a query may have fewer than k. The places left over hold a distance of
+    NaN, which sorts last and is within no radius.
+    """
+
+    distances: Array
+    rows: Array
+
+    @classmethod
+    def nothing(cls, n_queries: int, k: int, xp: ModuleType) -> "Found":
+        return cls(xp.full((n_queries, k), np.nan), xp.zeros((n_queries, k), np.int64))
+
+    def put(self, which: Array | slice, found: "Found") -> None:
+        """Store `found` as the neighbours of the queries `which`."""
+        self.distances[which], self.rows[which] = found
+
+
+def keep_nearest(found: Found, k: int) -> Found:
+    """Sort by distance and keep `k`. Equally distant rows must come in rising order."""
+    xp = namespace(found.distances)
+    order = xp.argsort(found.distances, axis=1, kind="stable")[:, :k]
+    order = order + xp.arange(len(order))[:, None] * found.rows.shape[1]
+    return Found(found.distances.ravel()[order], found.rows.ravel()[order])
+
+
+def merge(earlier: Found, later: Found, k: int) -> Found:
+    """Merge the results over two sets of rows, of which `earlier` has the lower numbers."""
+    xp = namespace(earlier.distances)
+    both = (xp.concatenate(pair, axis=1) for pair in zip(earlier, later, strict=True))
+    return keep_nearest(Found(*both), k)
+
+
+def nearest_pairs(owners: Array, rows: Array, distances: Array, n_queries: int, k: int) -> Found:
+    """Pick from flat lists of pairs, which are sorted by query (`owners`) and then by row."""
+    xp = namespace(owners)
+    starts = xp.searchsorted(owners, xp.arange(n_queries + 1))
+    width = max(k, int((starts[1:] - starts[:-1]).max()))
+    places = owners * width + xp.arange(len(owners)) - starts[owners]
+    table = Found.nothing(n_queries, width, xp)
+    table.distances.ravel()[places], table.rows.ravel()[places] = distances, rows
+    return keep_nearest(table, k)
+
+
+def k_smallest(distances: Array, k: int) -> Found:
+    """Pick from a full (n_queries, n_rows) table of distances."""
+    xp, last = namespace(distances), min(k, distances.shape[1]) - 1
+    kth = xp.partition(distances, last, axis=1)[:, last]
+    owners, rows = xp.nonzero(distances <= kth[:, None])
+    return nearest_pairs(owners, rows, distances[owners, rows], len(distances), k)
+
+
+def rank(queries: Points, points: Points, owners: Array, rows: Array, k: int, room: int) -> Found:
+    """Measure a shortlist, in pieces of `room` bytes, and pick from it; see `nearest_pairs`."""
+    distances = namespace(owners).empty(len(owners))
+    for piece in slices(len(owners), room / (8 * points.n_features)):
+        distances[piece] = queries.distances(owners[piece], points, rows[piece])
+    return nearest_pairs(owners, rows, distances, len(queries), k)

@@ -1,0 +1,272 @@
+"""The index: plans a search, and runs it in batches of queries over blocks of rows."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gknn import backends
+from gknn.backends import Array, as_array, like, move, namespace, to_host
+from gknn.core.checks import as_rows, check_count
+from gknn.core.metrics import resolve
+from gknn.core.points import Points
+from gknn.core.topk import Found, merge
+from gknn.index.part import Part, inspect, stored_dtype
+from gknn.index.radius import Pairs, gather
+from gknn.screens.base import Resources
+from gknn.threads import slices, thread_count
+
+LEAST_MEMORY = 1 << 20
+BATCH_SECONDS = 0.5  # between reports of progress
+
+
+class Plan(NamedTuple):
+    """Where and how a search would run."""
+
+    backend: str
+    screen: str
+
+
+class Index:
+    """Exact nearest-neighbour search among the rows of `X`.
+
+    Neighbours are ordered by distance, then by row. No argument after `p` changes any result.
+
+    Parameters
+    ----------
+    X
+        (n_rows, n_features) real numbers. They are copied, unless `X` is a read-only memory map.
+    metric, p, metric_params
+        The distance; `p` is the power of "minkowski".
+    backend
+        "numpy", "cupy", or "auto" for a working GPU if there is one.
+    algorithm
+        "auto" picks the fastest screen. "reference" measures every pair. A screen's name forces it.
+    n_jobs
+        Threads; by default, every usable core.
+    memory_limit
+        Bytes that a search may use beyond the index and the results.
+    """
+
+    def __init__(
+        self,
+        X: Any,
+        metric: Any = "euclidean",
+        p: float = 2,
+        backend: str = "auto",
+        algorithm: str = "auto",
+        n_jobs: int | None = None,
+        memory_limit: int | None = None,
+        *,
+        metric_params: dict[str, Any] | None = None,
+    ) -> None:
+        self.params: dict[str, Any] = {
+            "metric": metric,
+            "p": p,
+            "backend": backend,
+            "algorithm": algorithm,
+            "n_jobs": n_jobs,
+            "memory_limit": memory_limit,
+            "metric_params": metric_params,
+        }
+        if memory_limit is not None and not (
+            isinstance(memory_limit, int | float | np.number) and 1 <= memory_limit < np.inf
+        ):
+            raise ValueError(f"memory_limit must be a number of bytes, not {memory_limit!r}.")
+        rows = as_rows(X, "X")
+        self.backend = backends.select(backend, rows)
+        self.n_features: int = rows.shape[1]
+        self._kind = X[:0].copy() if namespace(X) is not np else None  # of results for Q=None
+        with self.backend.active():
+            self.metric = resolve(metric, p, metric_params, rows)
+            self._parts = [self._part(rows)]
+
+    def __len__(self) -> int:
+        return sum(map(len, self._parts))
+
+    def __repr__(self) -> str:
+        shape = f"{len(self)} rows, {self.n_features} features"
+        return f"<Index of {shape}, {self.metric.name}, on {self.backend.name}>"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Host arrays only, so that what is pickled on a GPU opens without one.
+        params = self.params | {"backend": "numpy" if self.params["backend"] == "numpy" else "auto"}
+        return _rebuild, (np.asarray(to_host(self.data)), params)
+
+    @property
+    def data(self) -> Array:
+        """The rows, with the values that they were given. Do not edit them."""
+        return _join(self._parts)
+
+    def add(self, more_rows: Any) -> None:
+        """Append rows; they take the next row numbers."""
+        with self.backend.active():
+            parts = [*self._parts, self._part(self._check_width(more_rows, "X"))]
+            # Parts at least halve in size along the list. So there are few of them, and a row is
+            # copied only a logarithmic number of times.
+            joined = 1
+            while joined < len(parts) and not any(p.is_mapped for p in parts[-joined - 1 :]):
+                if len(parts[-joined - 1]) > 2 * sum(map(len, parts[-joined:])):
+                    break
+                joined += 1
+            if joined > 1:
+                parts[-joined:] = [self._part(_join(parts[-joined:]))]
+            self._parts = parts
+
+    def plan(self, n_queries: int, k: int) -> Plan:
+        """Say which backend and screen a search of this size would use."""
+        n_queries, k = check_count(n_queries, "n_queries"), self._check_k(k, len(self))
+        with self.backend.active():
+            resources, part = self._resources(), max(self._parts, key=len)
+            _, screen, _ = next(part.blocks(resources)).plan(n_queries, k, part.delicate, resources)
+        return Plan(self.backend.name, screen.name)
+
+    def search(self, Q: Any, k: int) -> tuple[Array, Array]:
+        """Return the (n_queries, k) float64 distances and int64 rows of each query's `k` nearest.
+
+        With `Q=None` each row is a query, and is left out of its own result.
+        """
+        k = self._check_k(k, len(self) - (Q is None))
+        with self.backend.active():
+            queries, delicate = self._queries(Q)
+            found = self._search(queries, delicate, k + (Q is None))
+            if Q is None:
+                found = _without_self(found, self._resources().tile_bytes)
+            given = self._kind if Q is None else Q
+            return like(found.distances, given), like(found.rows, given)
+
+    def within(self, Q: Any, radius: Any) -> tuple[np.ndarray, np.ndarray]:
+        """Return the distances and rows within `radius`, boundary included, nearest first.
+
+        Each is an object array that holds one array per query. `radius` may be one per query too.
+        With `Q=None` each row is a query, and is left out of its own result.
+        """
+        distances, rows, offsets = self.pairs_within(Q, radius)
+        ends = offsets.tolist()
+        cuts = list(map(slice, ends, ends[1:]))
+        return (
+            np.fromiter(map(distances.__getitem__, cuts), object, len(cuts)),
+            np.fromiter(map(rows.__getitem__, cuts), object, len(cuts)),
+        )
+
+    def pairs_within(self, Q: Any, radius: Any) -> Pairs:
+        """Return what `within` does, laid end to end as in a CSR matrix."""
+        with self.backend.active():
+            queries, delicate = self._queries(Q)
+            xp, resources = namespace(queries), self._resources()
+            radii = move(self._check_radius(radius, queries.shape[0]), xp)
+
+            def search(numbers: Array, k: int) -> Found:
+                return self._search(queries[numbers], delicate, k, radii[numbers])
+
+            query_bytes = self.n_features * queries.dtype.itemsize
+            memory = resources.memory // 4
+            pairs = gather(search, radii, len(self), query_bytes, memory, Q is None, xp)
+            return Pairs(*(like(array, self._kind if Q is None else Q) for array in pairs))
+
+    def _search(self, queries: Array, delicate: bool, k: int, radii: Array | None = None) -> Found:
+        """Search every block. Results are made where the queries are."""
+        backend, resources = self.backend, self._resources()
+        xp, home, m = backend.xp, namespace(queries), queries.shape[0]
+        parts, n_rows, first_row = self._parts, len(self), 0
+        result = Found(home.empty((m, k)), home.empty((m, k), np.int64))
+        dtype = stored_dtype(queries.dtype, xp is np)
+        # Half of the memory is for a batch and its results, and half for the screen.
+        fitting = resources.memory / 2 / (96 * k + 16 * self.n_features + 64)
+        resources = resources._replace(memory=resources.memory // 2)
+
+        for part in parts:
+            for whole in part.blocks(resources):
+                block, screen, seconds = whole.plan(m, k, delicate or part.delicate, resources)
+                timely = max(512 * resources.threads, BATCH_SECONDS / seconds)
+                batches = slices(m, min(fitting, timely))
+                share = len(whole.points) / n_rows
+                pieces = (home.ascontiguousarray(queries[batch], dtype) for batch in batches)
+                for batch, rows in zip(batches, backend.stream(pieces), strict=True):
+                    points = Points.of(rows, self.metric, delicate or part.delicate)
+                    limits = xp.full(len(points), np.inf) if radii is None else radii[batch]
+                    limits = backend.put(limits)
+                    if first_row:  # what earlier blocks found is a limit for this one
+                        earlier = Found(*(backend.put(array[batch]) for array in result))
+                        limits = xp.fmin(limits, earlier.distances[:, -1])
+                    found = block.search(screen, points, k, limits, resources, share)
+                    if first_row:
+                        found = merge(earlier, Found(found.distances, found.rows + first_row), k)
+                    result.put(batch, Found(*(move(array, home) for array in found)))
+                whole.note_served(m)
+                first_row += len(whole.points)
+                del whole, block  # before the next one is loaded
+        return result
+
+    def _resources(self) -> Resources:
+        limit, on_cpu = self.params["memory_limit"], self.backend.xp is np
+        memory = self.backend.working_memory() if limit is None else max(int(limit), LEAST_MEMORY)
+        threads = thread_count(self.params["n_jobs"])
+        # Half is set aside for a block of streamed rows and for the results of a radius search.
+        return Resources(self.backend, threads if on_cpu else 1, memory // 2)
+
+    def _part(self, rows: Array) -> Part:
+        resources = self._resources()
+        unlimited = self.params["memory_limit"] is None
+        room = self.backend.capacity() if unlimited else resources.memory
+        return Part(rows, self.metric, self.params["algorithm"], resources, room)
+
+    def _queries(self, Q: Any) -> tuple[Array, bool]:
+        """Return the checked queries, and whether they are delicate."""
+        if Q is None:
+            return self.data, any(part.delicate for part in self._parts)
+        queries = self._check_width(Q, "Q")
+        if namespace(queries) is not np:
+            queries = self.backend.put(queries)
+        span = inspect(queries, "Q", self.metric, self._resources())
+        return queries, self.metric.is_delicate(span)
+
+    def _check_width(self, data: Any, name: str) -> Array:
+        rows = as_rows(data, name)
+        if rows.shape[1] != self.n_features:
+            raise ValueError(
+                f"{name} has {rows.shape[1]} features, but the index has {self.n_features}."
+            )
+        return rows
+
+    def _check_k(self, k: Any, available: int) -> int:
+        if check_count(k, "k") > available:
+            others = "other " if available < len(self) else ""
+            raise ValueError(
+                f"Cannot pick k = {k} neighbours from n = {available} {others}training rows. "
+                f"Set k (n_neighbors) to {available} or less."
+            )
+        return int(k)
+
+    def _check_radius(self, radius: Any, n_queries: int) -> np.ndarray:
+        radii = to_host(as_array(radius))
+        if radii.dtype.kind not in "iuf" or radii.shape not in ((), (n_queries,)):
+            raise ValueError(
+                f"radius must be a number, or one for each of the {n_queries} queries, but it has "
+                f"dtype {radii.dtype} and shape {radii.shape}."
+            )
+        if not (radii >= (-np.inf if self.metric.name == "inner_product" else 0)).all():
+            raise ValueError(f"radius must be 0 or more, not {radii.min()}.")
+        return np.full(n_queries, radii, np.float64)
+
+
+def _rebuild(rows: np.ndarray, params: dict[str, Any]) -> Index:
+    return Index(rows, **params)
+
+
+def _join(parts: list[Part]) -> Array:
+    if len(parts) == 1:
+        return parts[0].rows
+    homes = {namespace(part.rows) for part in parts}
+    xp = np if np in homes else homes.pop()
+    return xp.concatenate([move(part.rows, xp) for part in parts])
+
+
+def _without_self(found: Found, room: int) -> Found:
+    """Drop each query's own row, or its last if earlier copies have pushed it out; in place."""
+    xp, (m, width) = namespace(found.rows), found.rows.shape
+    shorter = Found(*(array.ravel()[: m * (width - 1)].reshape(m, width - 1) for array in found))
+    for batch in slices(m, room / (8 * width)):
+        own = found.rows[batch] == xp.arange(batch.start, batch.stop)[:, None]
+        own[:, -1] |= ~own.any(axis=1)
+        shorter.put(batch, Found(*(array[batch][~own].reshape(-1, width - 1) for array in found)))
+    return shorter

@@ -1,0 +1,51 @@
+"""Screens shortlist rows, so that few distances need be measured. One planner picks among them."""
+
+from gknn.screens.base import Job, Screen
+from gknn.screens.cpu import startup
+from gknn.screens.matmul import Matmul32, Matmul64
+from gknn.screens.reference import Reference
+
+# From the least precise to the most: a screen hands queries on to a later one.
+SCREENS: list[type[Screen]] = [
+    Matmul32,
+    Matmul64,
+    Reference,
+]
+HINTS = ("auto", "brute", "kd_tree", "ball_tree")  # scikit-learn's names leave the choice to us
+
+
+def check_algorithm(algorithm: str, job: Job) -> None:
+    """Refuse an `algorithm` that is unknown, or does not serve the metric and backend of `job`."""
+    if algorithm in HINTS:
+        return
+    names = dict.fromkeys(screen.name for screen in SCREENS if screen.serves(job))
+    if not isinstance(algorithm, str) or algorithm not in names:
+        raise ValueError(
+            f"algorithm must be one of {', '.join(['auto', *names])} for these rows, the metric "
+            f"{job.points.metric.name} and the {job.resources.backend.name} backend, "
+            f"not {algorithm!r}."
+        )
+
+
+def choose(
+    job: Job, algorithm: str, built: set[type[Screen]], after: type[Screen] | None = None
+) -> type[Screen]:
+    """Return the screen that `algorithm` names, or else the one expected to finish `job` first.
+
+    With `after`, choose for the queries which that screen has handed on.
+    """
+    later = SCREENS if after is None else SCREENS[SCREENS.index(after) + 1 :]
+    able = [screen for screen in later if screen.serves(job)]
+    if named := [screen for screen in able if screen.name == algorithm]:
+        return named[0]
+
+    def seconds(screen: type[Screen]) -> float:
+        cost = screen.cost(job)
+        return (0.0 if screen in built else cost.build) + job.n_queries * cost.query
+
+    best = min((screen for screen in able if not screen.compiled), key=seconds)
+    least = seconds(best)
+    for screen in able:
+        if screen.compiled and (wait := startup.seconds(screen.name, job.points)) < least:
+            least, best = min((least, best), (wait + seconds(screen), screen), key=lambda s: s[0])
+    return best

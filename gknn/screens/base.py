@@ -1,0 +1,87 @@
+"""What every screen offers to the planner and the index."""
+
+from abc import ABC, abstractmethod
+from typing import ClassVar, NamedTuple
+
+import numpy as np
+
+from gknn.backends import Array, Backend
+from gknn.core.points import Points
+from gknn.core.topk import Found
+
+
+class Resources(NamedTuple):
+    """What a search may use."""
+
+    backend: Backend
+    threads: int
+    memory: int  # bytes, for all threads together
+
+    @property
+    def tile_bytes(self) -> int:
+        """The size of one array in one thread's tile; a tile holds several."""
+        return min(self.backend.tile_bytes, self.memory // (16 * self.threads))
+
+
+class Job(NamedTuple):
+    """A search, as far as planning it goes."""
+
+    points: Points
+    n_queries: int
+    k: int
+    delicate: bool  # of the rows or the queries; see `Metric.is_delicate`
+    resources: Resources
+
+    @property
+    def on_cpu(self) -> bool:
+        return self.resources.backend.xp is np
+
+
+class Cost(NamedTuple):
+    """Estimated seconds."""
+
+    build: float
+    query: float  # for each one
+
+
+class Screen(ABC):
+    """A way to find the reference's neighbours among fixed rows.
+
+    The constructor builds whatever is kept between searches. Searching changes nothing, so
+    several threads may do it at once.
+    """
+
+    name: ClassVar[str]
+    compiled: ClassVar[bool] = False  # it runs Numba kernels, which take time to start
+
+    def __init__(self, points: Points, resources: Resources) -> None:
+        self.points = points
+
+    @classmethod
+    @abstractmethod
+    def serves(cls, job: Job) -> bool:
+        """Tell whether this screen can do `job`."""
+
+    @classmethod
+    @abstractmethod
+    def cost(cls, job: Job) -> Cost:
+        """Estimate the time that `job` takes on this screen."""
+
+    @classmethod
+    def row_bytes(cls, n_features: int) -> int:
+        """Return the most memory that building takes for each row."""
+        return 0
+
+    @abstractmethod
+    def search(
+        self, queries: Points, k: int, limits: Array, resources: Resources
+    ) -> tuple[Found, Array]:
+        """Find each query's `k` nearest rows; those farther than its limit may be left out.
+
+        Returns
+        -------
+        found
+            The reference's bits, for every query but those handed on.
+        handed_on
+            The numbers of the queries on which this screen's bound was too loose to help.
+        """

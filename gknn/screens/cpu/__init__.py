@@ -1,0 +1,1 @@
+"""The screens that Numba compiles. Numba itself is imported only when one of them is built."""

@@ -1,0 +1,78 @@
+"""Coordinates in which every dot-product metric is the Euclidean distance.
+
+Screens bound Euclidean distances only, and this module makes that enough.
+
+- Cosine: rows are divided by their lengths. Rows of zeros, if there are any, are lifted to 1
+  along an extra axis, which puts them at right angles to the rest.
+- Inner product: each row x is lifted along an extra axis to the length M of the longest, and each
+  query q is scaled to that length. Their squared distance is 2M² - 2 (M / |q|) q·x.
+
+A defined distance and its counterpart here differ only by float64 rounding. That is under 2^-44
+of the total (a fold is fewer than 64 adds deep), or of M² for the inner product, whose terms
+cancel; and under 2^-1000 where squares vanish. `pad` allows for it many times over.
+"""
+
+import numpy as np
+
+from gknn.backends import Array, namespace, widen
+from gknn.core import formulas
+from gknn.core.points import Points
+
+
+class Space:
+    """The coordinates of `points`: `values / divisors`, with `lifts` as one more column."""
+
+    def __init__(self, points: Points) -> None:
+        self.points, self.xp = points, namespace(points.values)
+        self.divisors: Array | None = None
+        self.lifts: Array | None = None
+        self.longest = 0.0  # M, for the inner product
+        if points.metric.unit:
+            self.divisors, zero = self._divisors(points), points.lengths == 0
+            self.lifts = zero.astype(np.float64) if bool(zero.any()) else None
+        elif points.metric.formula is formulas.INNER_PRODUCT:
+            self.longest = float(points.lengths.max()) or 1.0
+            self.lifts = self.xp.sqrt(self.longest * self.longest - points.lengths * points.lengths)
+        self.width = points.n_features + (self.lifts is not None)
+
+    def rows(self, which: slice) -> Array:
+        """Return the (n, width) float64 coordinates of the rows `which`."""
+        divisors = None if self.divisors is None else self.divisors[which]
+        lifts = None if self.lifts is None else self.lifts[which]
+        return self._assemble(self.points.values[which], divisors, lifts)
+
+    def queries(self, queries: Points) -> Array:
+        """Return the (m, width) float64 coordinates of `queries`."""
+        if self.longest:
+            divisors = self._divisors(queries) / self.longest
+            return self._assemble(queries.values, divisors, self.xp.zeros(len(queries)))
+        if self.divisors is None:
+            return widen(queries.values)
+        # With no axis to lift it along, a zero query stays at the origin. All rows still tie.
+        lifts = None if self.lifts is None else (queries.lengths == 0).astype(np.float64)
+        return self._assemble(queries.values, self._divisors(queries), lifts)
+
+    def reach(self, queries: Points, distances: Array) -> Array:
+        """Return radii here that hold all rows within each query's defined distance."""
+        metric = self.points.metric
+        with np.errstate(over="ignore"):
+            if metric.formula.ceiling is None:
+                squares = 2 * self.longest * (self.longest + distances / self._divisors(queries))
+            else:
+                squares = metric.formula.ceiling(distances, metric.p)
+            return self.pad(self.xp.sqrt(self.xp.maximum(squares, 0.0)))
+
+    def pad(self, radii: Array) -> Array:
+        """Widen `radii` to hold each row that ties with, or beats, some row inside them."""
+        return radii * (1 + 2.0**-36) + (self.longest * 2.0**-19 + 2.0**-490)
+
+    def _divisors(self, points: Points) -> Array:
+        return self.xp.where(points.lengths > 0, points.lengths, 1.0)
+
+    def _assemble(self, values: Array, divisors: Array | None, lifts: Array | None) -> Array:
+        coordinates = widen(values)
+        if divisors is not None:
+            coordinates /= divisors[:, None]
+        if lifts is not None:
+            coordinates = self.xp.concatenate([coordinates, lifts[:, None]], axis=1)
+        return coordinates

@@ -1,0 +1,66 @@
+"""Splits work into slices and runs them on threads that live no longer than the call.
+
+With no standing pool, forks and callers' own threads need no care.
+"""
+
+import os
+import threading
+from collections.abc import Callable, Sequence
+from numbers import Integral
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+
+
+def thread_count(n_jobs: int | None) -> int:
+    """Turn `n_jobs` into a number of threads: None and -1 mean every usable core, -2 one less."""
+    if n_jobs is not None and (not isinstance(n_jobs, Integral) or n_jobs == 0):
+        raise ValueError(f"n_jobs must be None or an integer other than 0, not {n_jobs!r}.")
+    if n_jobs is not None and n_jobs > 0:
+        return int(n_jobs)
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    share = os.environ.get("OMP_NUM_THREADS", "")  # how joblib tells a worker its share
+    usable = min(cores or 1, int(share)) if share.isdigit() else cores or 1
+    return max(1, usable + 1 + (n_jobs or -1))
+
+
+def slices(n: int, most: float, multiple: int = 1) -> list[slice]:
+    """Cut `range(n)` into even slices of about `most` items, each a `multiple` but the last."""
+    count = max(1, -(-n // max(1, int(min(most, n)))))
+    size = max(1, -(-n // (count * multiple))) * multiple
+    return [slice(start, min(start + size, n)) for start in range(0, n, size)]
+
+
+def run(task: Callable[[Any], T], items: Sequence[Any], threads: int) -> list[T]:
+    """Return `[task(item) for item in items]`, computed on up to `threads` threads.
+
+    The calling thread is one of them, so Ctrl-C takes effect when its current item ends.
+    """
+    if min(threads, len(items)) <= 1:
+        return [task(item) for item in items]
+    results: list[Any] = [None] * len(items)
+    waiting = list(range(len(items)))[::-1]
+    errors: list[Exception] = []
+
+    def work() -> None:
+        try:
+            while True:
+                try:
+                    i = waiting.pop()
+                except IndexError:
+                    return
+                results[i] = task(items[i])
+        except Exception as error:
+            errors.append(error)
+        finally:
+            waiting.clear()
+
+    others = [threading.Thread(target=work, daemon=True) for _ in items[1:threads]]
+    for thread in others:
+        thread.start()
+    work()
+    for thread in others:
+        thread.join()
+    if errors:
+        raise errors[0]
+    return results
