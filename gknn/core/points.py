@@ -1,7 +1,7 @@
 """Rows made ready for a metric, and the distances between them: the definition."""
 
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -52,6 +52,8 @@ class Points:
     metric: Metric
     delicate: bool = False  # see `Metric.is_delicate`
     known_lengths: Array | None = None
+
+    is_dense_formula: ClassVar[bool] = True  # subclasses measure in other ways
 
     @classmethod
     def of(cls, rows: Array, metric: Metric, delicate: bool) -> "Points":

@@ -36,6 +36,11 @@ class Job(NamedTuple):
     def on_cpu(self) -> bool:
         return self.resources.backend.xp is np
 
+    @property
+    def is_dense_formula(self) -> bool:
+        """Whether distances are the metric's formula over dense rows, as fast screens assume."""
+        return self.points.is_dense_formula
+
 
 class Cost(NamedTuple):
     """Estimated seconds."""
