@@ -1,0 +1,130 @@
+"""What a cell means: nothing, a number however it is spelled, a date or a word."""
+
+import re
+import unicodedata
+from collections.abc import Iterable
+from contextlib import suppress
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+MISSING = ("", "?", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null")
+
+
+def _number(point: str, thousands: str) -> str:
+    whole = rf"(?:\d+|[1-9]\d{{0,2}}(?:[{thousands} ']\d{{3}})+)"
+    return rf"[+-]?(?:{whole}(?:[{point}]\d*)?|[{point}]\d+)(?:[eE][+-]?\d+)?"
+
+
+# Both Python's `re` and Arrow read these patterns.
+_WITH_POINT, _WITH_COMMA = _number(".", ","), _number(",", ".")
+_NUMBER = f"(?:{_WITH_POINT}|{_WITH_COMMA})"
+_INFINITY = "(?i:[+-]?inf(?:inity)?)"
+_UNIT = r"(?:[$€£¥]|\s?[^\d\s.,+-][^\d]{0,11})"
+_MONTH = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}"
+_DATE = "|".join(
+    [
+        r"\d{1,4}[-/.年]\s?\d{1,2}[-/.月]\s?\d{1,4}(?:[日T ,.].*)?",  # also the time 18.00.00
+        r"(?:19|20)\d\d[-/年](?:0?[1-9]|1[0-2])月?",
+        r"\d{1,2}:\d\d(?::\d\d.*| ?[ap]m)?",
+        rf"(?:[a-z]+, )?(?:\d{{1,2}}[-. ]+)?{_MONTH}[-., ]+\d.*",
+    ]
+)
+_RESPELLINGS = [
+    ("[\u2212\u2013]", "-"),  # typographic minus signs
+    (r"^\((.*)\)$", r"-\1"),  # accountants' negatives
+    (r"^([\d.,]+)-$", r"-\1"),
+]
+_is_number = re.compile(rf"[$€£¥]?{_NUMBER}\s?[%$€£¥]?|{_INFINITY}").fullmatch
+_has_unit = re.compile(rf"([$€£¥])\s?{_NUMBER}|{_NUMBER}({_UNIT})").fullmatch
+
+
+def is_number(cell: str) -> bool:
+    """Say whether one cell looks like a number. This is for judging a file's first rows."""
+    return _is_number(cell.replace("\u2212", "-")) is not None
+
+
+def tidy(text: str) -> str:
+    """Return `text` without the differences that nobody can see."""
+    return " ".join(unicodedata.normalize("NFC", text).replace("\0", "").split())
+
+
+def loose(text: str) -> str:
+    """Return `text` without the differences that people seldom mean: case, width, a last dot."""
+    text = tidy(unicodedata.normalize("NFKC", text)).casefold()
+    return re.sub(r"(?<=\d)\.0+$|(?<=\w)\.$", "", text)
+
+
+def is_stored_number(cells: pa.Array) -> bool:
+    kind = cells.type
+    return bool(
+        pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind)
+    )
+
+
+def as_text(cells: pa.Array) -> pa.Array:
+    """Return the cells as trimmed strings, with null for each one that is missing."""
+    text = pc.utf8_trim_whitespace(cells.cast(pa.string()))
+    return pc.if_else(pc.is_in(text, pa.array(MISSING)), None, text)
+
+
+def matches(text: pa.Array, pattern: str) -> np.ndarray:
+    found = pc.match_substring_regex(text, f"^(?:{pattern})$", ignore_case=True)
+    return np.asarray(found.fill_null(False))
+
+
+def are_dates(text: pa.Array) -> bool:
+    return bool(matches(text, _DATE).sum() * 2 > len(text) - text.null_count)
+
+
+def shared_unit(values: Iterable[str]) -> str:
+    """Return the unit, such as kg or $, if it is the only one and most of `values` carry it."""
+    found = [_has_unit(unicodedata.normalize("NFKC", value)) for value in values]
+    units = [(match[1] or match[2]).strip() for match in found if match]
+    return units[0] if len(set(units)) == 1 and 2 * len(units) > len(found) > 1 else ""
+
+
+def decimal_mark(table: pa.Table) -> str | None:
+    """Return the decimal mark that a table of text uses, if its cells show one and only one."""
+    text = pa.chunked_array([chunk for c in table.columns for chunk in c.chunks], pa.string())
+    if not pc.any(pc.match_substring(text, ",")).as_py():
+        return None
+    point, comma = (matches(text, f"{form}{_UNIT}?") for form in (_WITH_POINT, _WITH_COMMA))
+    marks = [mark for mark, only in [(".", point & ~comma), (",", comma & ~point)] if only.any()]
+    return marks[0] if len(marks) == 1 else None
+
+
+def as_numbers(
+    cells: pa.Array, decimal: str | None, unit: str = ""
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the cells as float64, and a mask of those that hold something other than a number.
+
+    Those cells and the missing ones are NaN. Each number may have either decimal mark: `decimal`
+    only settles the likes of 1.234 and 1,234. Without it the first has decimals, and the second
+    is not read.
+    """
+    if is_stored_number(cells) or decimal != ",":
+        with suppress(pa.ArrowInvalid, pa.ArrowNotImplementedError):
+            return _floats(cells), np.zeros(len(cells), bool)
+    typed = as_text(cells).dictionary_encode()  # each distinct cell is worked out once
+    text = pc.utf8_normalize(typed.dictionary, "NFKC")
+    if unit:
+        text = pc.replace_substring_regex(text, rf"^\Q{unit}\E\s?|\s?\Q{unit}\E$", "")
+    for pattern, replacement in _RESPELLINGS:
+        text = pc.replace_substring_regex(text, pattern, replacement)
+    point, comma = matches(text, f"{_WITH_POINT}|{_INFINITY}"), matches(text, _WITH_COMMA)
+    if decimal == ",":
+        point &= ~comma
+    elif decimal is None:
+        unsettled = point & comma & matches(text, ".*,.*")
+        point, comma = point & ~unsettled, comma & ~unsettled
+    without_commas = pc.replace_substring_regex(text, "[, ']", "")
+    with_point = pc.replace_substring(pc.replace_substring_regex(text, "[. ']", ""), ",", ".")
+    plain = pc.if_else(point, without_commas, pc.if_else(comma, with_point, None))
+    plain = plain.take(typed.indices)
+    return _floats(plain), np.asarray(pc.and_(plain.is_null(), typed.is_valid()))
+
+
+def _floats(cells: pa.Array) -> np.ndarray:
+    return cells.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)

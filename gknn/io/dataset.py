@@ -1,0 +1,254 @@
+"""From a labelled file to the matrices and targets that an estimator takes."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pyarrow as pa
+
+from gknn.io import cells
+from gknn.io.columns import Columns, find_id, is_empty, learn_features, read_numbers, tally_notes
+from gknn.io.readers import labels_beside, read_table
+from gknn.io.table import Reading, Table, counted, listing
+from gknn.io.words import encode_words, vocabulary
+
+
+@dataclass(frozen=True)
+class Choices:
+    """What the user said about the columns, each by name or by number from 1."""
+
+    label: str | None = None
+    drop: Sequence[str] = ()
+    category: Sequence[str] = ()
+    regress: bool = False
+    as_typed: bool = False
+
+
+@dataclass(frozen=True)
+class Labelled:
+    """A table, and a second of the same length (or the same) that has the labels in one column."""
+
+    table: Table
+    labels: Table
+    position: int
+    inside: bool  # whether the labels are a column of `table`
+
+    def __len__(self) -> int:
+        return len(self.table)
+
+    def take(self, which: np.ndarray) -> "Labelled":
+        table = self.table.take(which)
+        return replace(self, table=table, labels=table if self.inside else self.labels.take(which))
+
+    def text(self) -> pa.Array:
+        column = self.labels.column(self.position)
+        if pa.types.is_nested(column.type):
+            raise self.labels.fault(0, self.position, "cannot be a label. Pick one with --label.")
+        return cells.as_text(column)
+
+    def without_unlabelled(self) -> "Labelled":
+        keep = np.flatnonzero(np.asarray(self.text().is_valid()))
+        if len(keep) == len(self):
+            return self
+        if not len(keep):
+            name = self.labels.name(self.position)
+            raise ValueError(f"{self.labels.source} has no labels in {name}. See --label.")
+        kept = self.take(keep)
+        note = f"Left out {counted(len(self) - len(keep), 'row')} without a label."
+        return replace(kept, table=replace(kept.table, notes=(*kept.table.notes, note)))
+
+
+@dataclass(frozen=True)
+class Samples:
+    X: np.ndarray
+    y: np.ndarray  # numbers to predict, or positions in `Dataset.classes`
+    rows: np.ndarray  # the number of each row in its file
+
+
+@dataclass(frozen=True)
+class Dataset:
+    source: str
+    columns: Columns
+    train: Samples
+    test: Samples | None
+    classes: list[str] | None  # None for regression; those that only test rows have come last
+    notes: list[str]
+
+
+def read_labelled(name: str, labels: str | None, reading: Reading, choices: Choices) -> Labelled:
+    """Read a file with its labels: the file `labels`, another array of an .npz, or a column."""
+    table = read_table(name, reading)
+    if choices.label is None and labels is None and table.is_array:
+        labels = labels_beside(name, len(table))
+        if labels is None and table.notes:  # images have no last column to speak of
+            raise ValueError(f"{name} holds no labels. Name the file that does with --labels.")
+    if labels is not None:
+        return _with_labels_from(labels, table, reading, choices.label)
+    position = (
+        _default_label(table, choices) if choices.label is None else table.find(choices.label)
+    )
+    return Labelled(table, table, position, inside=True).without_unlabelled()
+
+
+def split(data: Labelled, test_size: float, seed: int) -> tuple[Labelled, Labelled]:
+    """Hold out a random share of the rows. Both parts keep the order of the file."""
+    n_test = max(1, round(test_size * len(data)))
+    if n_test >= len(data):
+        raise ValueError(
+            f"Holding out {n_test} of {counted(len(data), 'row')} leaves none to train on. "
+            f"Lower --test-size, or add rows."
+        )
+    order = np.random.default_rng(seed).permutation(len(data))
+    return data.take(np.sort(order[n_test:])), data.take(np.sort(order[:n_test]))
+
+
+def prepare(
+    data: Labelled,
+    choices: Choices,
+    *,
+    hold_out: tuple[float, int] | None = None,
+    test_files: tuple[str, str | None, Reading] | None = None,
+) -> Dataset:
+    """Encode `data`, learning from its training rows only.
+
+    The test rows, if any, are held out by (share, seed) or read from (data, labels, reading).
+    """
+    forced = {data.table.find(name) for name in choices.category}
+    if not choices.regress and not (data.inside and data.position in forced):
+        _refuse_continuous(data)
+    train, test = split(data, *hold_out) if hold_out else (data, None)
+    columns, notes = _learn_columns(train, find_id(data.table), forced, choices)
+    notes = [*data.table.notes, *notes]
+    positions = test_positions = [feature.position for feature in columns.features]
+    if test_files:
+        test, test_positions = _read_test(*test_files, columns)
+        notes += [f"{test.table.source}: {note}" for note in test.table.notes if note not in notes]
+    classes = None
+    if not choices.regress:
+        classes, merges = vocabulary(train.text(), as_typed=choices.as_typed)
+        notes += merges
+        if test is not None and (new := _new_classes(test, classes, choices.as_typed)):
+            classes += new
+            notes.append(f"No training row has the test rows' label {listing(new)}.")
+    tally: Counter = Counter()
+
+    def samples(part: Labelled, positions: list[int]) -> Samples:
+        if classes is None:
+            unit = cells.shared_unit(part.text()[:1000].to_pylist())
+            y = read_numbers(part.labels, part.position, unit)
+        else:
+            y = encode_words(part.text(), classes, as_typed=choices.as_typed)
+        return Samples(columns.encode(part.table, positions, tally), y, part.table.rows)
+
+    training = samples(train, positions)
+    testing = None if test is None else samples(test, test_positions)
+    return Dataset(
+        data.table.source, columns, training, testing, classes, notes + tally_notes(tally)
+    )
+
+
+def reading_for(columns: Columns, reading: Reading) -> Reading:
+    """Return `reading`, told which names to look for in a file of queries."""
+    names = tuple(feature.name for feature in columns.features)
+    return replace(reading, expected=names if columns.named else ())
+
+
+def _default_label(table: Table, choices: Choices) -> int:
+    """Pick the column called label or target, or else the last that could be one."""
+    ignored = {find_id(table), *map(table.find, choices.drop)}
+    names = [cells.loose(name) for name in table.header or ()]
+    named = [j for j, name in enumerate(names) if name in ("label", "target") and j not in ignored]
+    candidates = named or [j for j in range(table.width) if j not in ignored]
+    position = next((j for j in reversed(candidates) if not is_empty(table, j)), None)
+    if position is None:
+        raise ValueError(f"{table.source} has no column with labels in it. See --label.")
+    return position
+
+
+def _with_labels_from(name: str, table: Table, reading: Reading, column: str | None) -> Labelled:
+    def read(header: bool | None) -> Table:
+        return read_table(
+            name, Reading(decimal=reading.decimal, encoding=reading.encoding, header=header)
+        )
+
+    # A lone column of words does not show whether it has a header, but its length does.
+    labels = read(header=False)
+    if len(labels) > len(table):
+        labels = read(header=True)
+    if len(labels) != len(table):
+        raise ValueError(
+            f"{table.source} has {counted(len(table), 'row')}, but {name} has "
+            f"{counted(len(read(header=None)), 'label')}."
+        )
+    if column is None and labels.width > 1 + (find_id(labels) is not None):
+        raise ValueError(f"{name} has {labels.width} columns. Pick the labels with --label.")
+    position = _default_label(labels, Choices()) if column is None else labels.find(column)
+    return Labelled(table, labels, position, inside=False).without_unlabelled()
+
+
+def _read_test(
+    name: str, labels: str | None, reading: Reading, columns: Columns
+) -> tuple[Labelled, list[int]]:
+    table = read_table(name, reading_for(columns, reading))
+    positions, label, _ = columns.match(table)
+    if labels is None and label is None and table.is_array:
+        labels = labels_beside(name, len(table))
+    if labels is not None:
+        return _with_labels_from(labels, table, reading, None), positions
+    if label is None:
+        raise ValueError(f"{name} has no labels. Add them, or name their file with --test-labels.")
+    return Labelled(table, table, label, inside=True).without_unlabelled(), positions
+
+
+def _learn_columns(
+    train: Labelled, row_id: int | None, forced: set[int], choices: Choices
+) -> tuple[Columns, list[str]]:
+    table = train.table
+    label = train.position if train.inside else None
+    dropped = sorted(set(map(table.find, choices.drop)))
+    if label in dropped:
+        raise ValueError(f"{table.name(train.position)} cannot be both the label and dropped.")
+    row_id = None if row_id == label else row_id
+    ignored = {label, row_id, *dropped}
+    candidates = [j for j in range(table.width) if j not in ignored]
+    features, notes = learn_features(table, candidates, forced, as_typed=choices.as_typed)
+    if dropped:
+        notes.insert(0, f"Dropped {listing([table.name(j) for j in dropped])}.")
+    if row_id is not None and row_id not in dropped:
+        notes.insert(0, f"Left out {table.name(row_id)}, which only tells the rows apart.")
+    if not features:
+        advice = " ".join(notes) or "If it has several columns, pass --separator."
+        raise ValueError(f"{table.source} has no feature beside the label. {advice}")
+    name = train.labels.name(train.position) if train.inside else train.labels.source
+    named = table.header is not None
+    columns = Columns(
+        features, table.width, named, name, label, row_id, choices.as_typed, table.is_array
+    )
+    return columns, notes
+
+
+def _new_classes(test: Labelled, classes: list[str], as_typed: bool) -> list[str]:
+    text = test.text()
+    unknown = encode_words(text, classes, as_typed=as_typed) == len(classes)
+    return vocabulary(text.filter(unknown), as_typed=as_typed)[0]
+
+
+def _refuse_continuous(data: Labelled) -> None:
+    """Refuse labels that are measurements: numbers that take many values, or seldom repeat."""
+    values, words = cells.as_numbers(data.text(), data.labels.decimal or ".")
+    if 2 * words.sum() > len(words):
+        return
+    distinct, counts = np.unique(values[~words], return_counts=True)
+    seldom_repeat = 2 * len(distinct) > len(values)
+    if (distinct != np.round(distinct)).any():
+        continuous = len(distinct) > 12 or (seldom_repeat and len(distinct) > 3)
+    else:
+        thin_tails = len(distinct) > 40 and (counts == 1).mean() > 0.05
+        continuous = thin_tails or (seldom_repeat and len(distinct) > 20)
+    if continuous:
+        raise ValueError(
+            f"The label column of {data.labels.source}, {data.labels.name(data.position)}, looks "
+            f"continuous: it has {len(distinct):,} different numbers. Pick another with --label, "
+            f"predict a number with --regress, or name it in --category if they are classes."
+        )

@@ -1,0 +1,217 @@
+"""Reads delimited text, a few megabytes at a time."""
+
+import csv
+import io
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from itertools import islice
+from typing import IO
+
+import charset_normalizer
+import pyarrow as pa
+import pyarrow.csv
+
+from gknn.io.cells import is_number
+from gknn.io.header import (
+    SAMPLE_ROWS,
+    Row,
+    find_layout,
+    settle_decimal,
+    text_columns,
+    text_table,
+    usual_width,
+)
+from gknn.io.table import Reading, Table, counted
+
+CHUNK = 1 << 22  # characters in a batch
+LONGEST_ROW = 1 << 24
+_ENCODINGS = ["utf_8", "utf_16", "utf_32", "gb18030", "cp1252"]
+
+
+@dataclass(frozen=True)
+class Separator:
+    character: str
+    runs: bool = False  # several in a row count as one
+
+    def collapse(self, text: str) -> str:
+        """Leave one separator in place of each run, and none at either end of a line."""
+        if not self.runs:
+            return text
+        one = self.character
+        text = text.replace("\t", one)
+        while one + one in text:
+            text = text.replace(one + one, one)
+        return text.replace(f"\n{one}", "\n").replace(f"{one}\n", "\n").removeprefix(one)
+
+    def rows(self, text: str, *, strict: bool = False) -> Iterator[Row]:
+        lines = io.StringIO(self.collapse(text))
+        return csv.reader(lines, delimiter=self.character, skipinitialspace=True, strict=strict)
+
+
+_NAMED = {"tab": Separator("\t"), "tabs": Separator("\t", True), "blanks": Separator(" ", True)}
+# In order of preference, where several split the rows equally well.
+_USUAL = [_NAMED["tab"], *map(Separator, ";|,"), _NAMED["tabs"], _NAMED["blanks"]]
+
+
+def read_delimited(stream: IO[bytes], source: str, reading: Reading) -> Iterator[Table]:
+    encoding = reading.encoding or _encoding(stream)
+    chunks = _chunks(stream, encoding, source)
+    text = next(chunks, "").removeprefix("\ufeff")
+    if text.count("\0") * 10 > len(text):
+        raise ValueError(f"{source} is not a table or an array. If it is text, pass --encoding.")
+    separator = _separator(reading.separator, text)
+    sample = _sample(text, separator, (reading.skip or 0) + SAMPLE_ROWS)
+    layout = find_layout(sample, reading, source)
+    if not encoding.lower().startswith("utf"):
+        layout = replace(layout, notes=(*layout.notes, f"Read as {encoding} (see --encoding)."))
+    splitter = _Splitter(source, separator, layout.width, usual_width(sample))
+    columns = splitter.split(_without_rows(text, separator, layout.start), layout.start + 1)
+    table = text_table(source, columns, layout.start + 1, layout, None)
+    decimal = settle_decimal(table, reading)
+    yield replace(table, decimal=decimal)
+    next_row = layout.start + 1 + len(columns[0])
+    for text in chunks:
+        columns = splitter.split(text, next_row)
+        yield text_table(source, columns, next_row, layout, decimal)
+        next_row += len(columns[0])
+
+
+def _encoding(stream: IO[bytes]) -> str:
+    sample = stream.read(CHUNK) + stream.readline(LONGEST_ROW)
+    sample += b"\0" if stream.read(1) == b"\0" else b""  # the rest of a UTF-16 line end
+    stream.seek(0)
+    # Tables look like noise to its measure of prose, so it may rank but not reject.
+    fits = charset_normalizer.from_bytes(sample, cp_isolation=_ENCODINGS, threshold=100)
+    return min((fit.encoding for fit in fits), key=lambda name: name != "utf_8", default="utf_8")
+
+
+def _chunks(stream: IO[bytes], encoding: str, source: str) -> Iterator[str]:
+    """Yield the text in pieces that each end with the end of a row."""
+    try:
+        with io.TextIOWrapper(stream, encoding) as file:
+            while text := file.read(CHUNK):
+                pieces, extra, quotes = [text], 0, text.count('"')
+                while line := file.readline(LONGEST_ROW):
+                    if len(line) == LONGEST_ROW:
+                        raise ValueError(f"{source} has a row of over {LONGEST_ROW:,} characters.")
+                    pieces.append(line)
+                    extra, quotes = extra + len(line), quotes + line.count('"')
+                    if quotes % 2 == 0 or extra > csv.field_size_limit():
+                        break
+                yield "".join(pieces) + ("" if pieces[-1].endswith("\n") else "\n")
+    except (UnicodeError, LookupError) as error:
+        raise ValueError(
+            f"Cannot read {source} as {encoding} text. If it is a table, name its encoding with "
+            f"--encoding, or save it as UTF-8."
+        ) from error
+
+
+def _sample(text: str, separator: Separator, n_rows: int) -> list[Row]:
+    """Return the first rows, as far as they can be split."""
+    *lines, _ = text.split("\n", n_rows)
+    rows = []
+    try:
+        for row in separator.rows("\n".join(lines) + "\n"):
+            rows.append([cell.strip() for cell in row])
+    except csv.Error:
+        pass  # reported with its row number, if this separator is chosen
+    return rows
+
+
+def _separator(given: str | None, text: str) -> Separator:
+    if given is not None:
+        given = {"\\t": "tab", " ": "blanks"}.get(given, given)
+        if given not in _NAMED and (len(given) != 1 or given in '"\r\n'):
+            raise ValueError(
+                f"--separator takes one character, tab, tabs or blanks, not {given!r}."
+            )
+        return _NAMED.get(given) or Separator(given)
+    head = text[: text.find("\n", 1 << 15) + 1 or None]
+    head = head if head.count("\n") >= 8 else text
+    unusual = sorted(set(re.findall(r"""[^\w\s.,;|"'()/?%$=+-]""", head[:4096])))
+    for candidates, least in [(_USUAL, 0.0), ([Separator(c) for c in unusual[:8]], 2.5)]:
+        scores = {c: _score(c, _sample(head, c, SAMPLE_ROWS)) for c in candidates}
+        if max(scores.values(), default=0) > least:
+            return max(scores, key=scores.__getitem__)
+    return _NAMED["tab"]  # a single column
+
+
+def _score(separator: Separator, rows: list[Row]) -> float:
+    """Rate a split: rows of one length, no other separator left in the cells, many numbers."""
+    rows = [row for row in rows if any(row)]
+    width = usual_width(rows)
+    even = [row for row in rows if len(row) == width]
+    cells = [cell for row in even[-20:] for cell in row if cell]
+    words = [cell for cell in cells if not is_number(cell)]
+    if width < 2 or (separator.character == " " and width == 2 and words == cells):
+        return 0.0
+    unsplit = sum(any(mark in word for mark in "\t;|,") for word in words)
+    return 2 * len(even) / len(rows) + 1.5 - (unsplit + len(words) / 2) / len(cells)
+
+
+def _without_rows(text: str, separator: Separator, n_rows: int) -> str:
+    reader = csv.reader(io.StringIO(text), delimiter=separator.character, skipinitialspace=True)
+    for _ in islice(reader, n_rows):
+        pass
+    return text.split("\n", reader.line_num)[-1]
+
+
+@dataclass(frozen=True)
+class _Splitter:
+    """Splits rows into columns: with Arrow where they are regular, and else one by one."""
+
+    source: str
+    separator: Separator
+    width: int
+    usual: int  # more than `width` where rows end in separators
+
+    def split(self, text: str, first_row: int) -> list[pa.Array]:
+        return self._regular(text) or self._one_by_one(text, first_row)
+
+    def _regular(self, text: str) -> list[pa.Array] | None:
+        character = self.separator.character
+        text = self.separator.collapse(text)
+        quoted_oddly = '"' in text and (text.count('"') % 2 or f'{character} "' in text)
+        if quoted_oddly or not character.isascii() or self.usual < self.width:
+            return None
+        names = list(map(str, range(self.usual)))
+        data = text.encode()
+        try:
+            table = pyarrow.csv.read_csv(
+                pa.py_buffer(data),
+                pyarrow.csv.ReadOptions(column_names=names, block_size=len(data) + 1),
+                pyarrow.csv.ParseOptions(delimiter=character, ignore_empty_lines=False),
+                pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
+            )
+        except pa.ArrowInvalid:
+            return None
+        columns = [column.combine_chunks() for column in table.columns]
+        overflows = any(extra.unique().to_pylist() != [""] for extra in columns[self.width :])
+        return None if overflows or len(table) != data.count(b"\n") else columns[: self.width]
+
+    def _one_by_one(self, text: str, first_row: int) -> list[pa.Array]:
+        rows: list[Row] = []
+        try:
+            for row in self.separator.rows(text, strict=True):
+                rows.append(self._fitted(row, first_row + len(rows)))
+        except csv.Error as error:
+            raise ValueError(
+                f"{self.source}, row {first_row + len(rows)}: a quotation mark is not closed, or "
+                f"a cell is too long ({error})."
+            ) from error
+        return text_columns(rows, self.width)
+
+    def _fitted(self, row: Row, number: int) -> Row:
+        if len(row) >= self.width and not "".join(row[self.width :]).strip():
+            return row
+        filled = [cell for cell in row if cell.strip()]
+        if not filled:
+            return [""] * self.width
+        if self.separator.character == "\t" and len(filled) == self.width:  # a doubled tab
+            return filled
+        raise ValueError(
+            f"{self.source}, row {number} has {counted(len(row), 'cell')}, but the table has "
+            f"{counted(self.width, 'column')}. Mend that row, or pass --separator if "
+            f"{self.separator.character!r} is not what separates the cells."
+        )

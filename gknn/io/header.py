@@ -1,0 +1,196 @@
+"""Finds where a table starts among rows of text, and whether its first row names the columns."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from gknn.io.cells import MISSING, decimal_mark, is_number, loose, shared_unit, tidy
+from gknn.io.table import Reading, Table, counted
+
+Row = list[str]
+SAMPLE_ROWS = 200
+_MOST_TITLE_ROWS = 50
+
+
+@dataclass(frozen=True)
+class Layout:
+    """The shape of a table, as its first rows show it."""
+
+    start: int  # how many rows come before the data
+    width: int
+    header: tuple[str, ...] | None
+    notes: tuple[str, ...]
+
+
+def usual_width(rows: Sequence[Row]) -> int:
+    """Return the commonest number of cells among rows that have any. Later rows win a tie."""
+    widths = Counter(len(row) for row in reversed(rows) if any(row))
+    return max(widths, key=widths.__getitem__, default=0)
+
+
+def find_layout(rows: Sequence[Row], reading: Reading, source: str) -> Layout:
+    """Tell the title, the header and the data apart in a file's first rows."""
+    rows = [[cell.strip() for cell in row] for row in rows]
+    below = rows[reading.skip or 0 :]
+    if not any(map(any, below)):
+        raise ValueError(f"{source} has no rows.")
+    sample = _Sample(below)
+    top = range(min(len(below), _MOST_TITLE_ROWS))
+    expected = set(map(loose, reading.expected))
+    named = [i for i in top if expected and expected <= set(map(loose, below[i]))]
+    if named:
+        first = named[0]
+    elif reading.skip is None:
+        first = sample.first_row(top)
+    else:
+        first = next(i for i, row in enumerate(below) if any(row))
+    number = (reading.skip or 0) + first + 1
+    has_header = (
+        (bool(named) or sample.is_header(first)) if reading.header is None else reading.header
+    )
+    if has_header is None:
+        raise ValueError(
+            f"{source}, row {number} mixes names and numbers, so it may be the header or a row of "
+            f"data with a stray word: {', '.join(below[first][:8])}. Pass --header or --no-header."
+        )
+    titles = sum(map(any, rows[: number - 1]))
+    notes = (f"Skipped {counted(titles, 'row')} above the table.",) if titles else ()
+    if not has_header:
+        return Layout(number - 1, sample.width, None, notes)
+    names = below[first]
+    if len(names) == sample.width - 1 and sample.has_row_names(first + 1):  # as R writes tables
+        names = ["", *names]
+    elif len(names) < sample.width:
+        raise ValueError(
+            f"{source}, row {number} has {counted(len(names), 'name')}, but the rows below it have "
+            f"{sample.width} cells. Name every column, or pass --skip {number} if it is a title."
+        )
+    width = max(sample.width, _extent(names))
+    return Layout(number, width, distinct_names(names[:width]), notes)
+
+
+def distinct_names(names: Sequence[str]) -> tuple[str, ...]:
+    """Tidy the names, and number those that repeat."""
+    seen: Counter[str] = Counter()
+    result = []
+    for name in map(tidy, names):
+        seen[name] += 1
+        result.append(f"{name} ({seen[name]})" if name and seen[name] > 1 else name)
+    return tuple(result)
+
+
+def text_columns(rows: Sequence[Row], width: int) -> list[pa.Array]:
+    return [pa.array([row[j] for row in rows], pa.string()) for j in range(width)]
+
+
+def text_table(
+    source: str, columns: list[pa.Array], first_row: int, layout: Layout, decimal: str | None
+) -> Table:
+    """Return consecutive rows of text as a table, trimmed and without the empty rows."""
+    columns = [pc.utf8_trim_whitespace(column) for column in columns]
+    filled = np.zeros(len(columns[0]), bool)
+    for column in columns:
+        filled |= np.asarray(pc.binary_length(column)) > 0
+        if filled.all():
+            break
+    cells = pa.table(columns, names=[""] * len(columns))
+    cells = cells if filled.all() else cells.filter(filled)
+    rows = first_row + np.flatnonzero(filled)
+    return Table(source, cells, rows, layout.header, decimal, layout.notes)
+
+
+def settle_decimal(table: Table, reading: Reading) -> str | None:
+    return reading.decimal or decimal_mark(table.cells.slice(0, 20 * SAMPLE_ROWS))
+
+
+def _extent(row: Row) -> int:
+    """Return the length of `row` without its trailing empty cells."""
+    return next((j + 1 for j in reversed(range(len(row))) if row[j]), 0)
+
+
+class _Sample:
+    """The first rows of a file. Their later half shows what a row of data looks like."""
+
+    def __init__(self, rows: Sequence[Row]) -> None:
+        self.rows = rows
+        filled = [row for row in rows if any(row)]
+        usual = usual_width(filled)
+        body = [row for row in filled[len(filled) // 2 :] if len(row) >= usual] or filled
+        self.width = min(usual, max(map(_extent, body)))
+        self.used = [j for j in range(self.width) if any(j < len(r) and r[j] for r in body)]
+        self.units: dict[int, str] = {}  # by numeric column
+        for j in self.used:
+            values = [row[j] for row in body if j < len(row) and row[j] not in MISSING]
+            if 2 * sum(map(is_number, values)) >= len(values) > 0:
+                self.units[j] = ""
+            elif unit := shared_unit(values):
+                self.units[j] = unit
+
+    def _filled(self, row: Row) -> int:
+        return sum(bool(row[j]) for j in self.used if j < len(row))
+
+    def _count(self, row: Row) -> tuple[int, int]:
+        """Count the numbers and the words that `row` has in the numeric columns."""
+        cells = [
+            (row[j], u) for j, u in self.units.items() if j < len(row) and row[j] not in MISSING
+        ]
+        numbers = sum(is_number(cell.removesuffix(unit).strip()) for cell, unit in cells)
+        return numbers, len(cells) - numbers
+
+    def first_row(self, top: range) -> int:
+        """Return the table's first row: the first of the fullest, or a row above it that fits."""
+        first = max(top, key=lambda i: (self._filled(self.rows[i]), -i))
+        for above in reversed(range(first)):
+            row = self.rows[above]
+            if not any(row):
+                continue
+            numbers, words = self._count(self.rows[first])
+            if words and not numbers:
+                break
+            numbers, words = self._count(row)
+            is_data = len(row) >= self.width and numbers > 0 and not words
+            lacks_a_name = self._filled(row) >= max(2, len(self.used) // 2 + 1)
+            is_index = len(row) >= self.width and not row[self.used[0]] and words > 0
+            if not (
+                is_data or lacks_a_name or (is_index and self._filled(row) == len(self.used) - 1)
+            ):
+                break
+            first = above
+        return first
+
+    def is_header(self, first: int) -> bool | None:
+        """Say whether a row names the columns. None means that it could be either."""
+        row, later = self.rows[first], [r for r in self.rows[first + 1 :] if len(r) >= self.width]
+        numbers, words = self._count(row)
+        if not later:
+            return not any(map(is_number, row))
+        if words and not numbers:
+            return True
+        # A name does not come back among the values of its column, but a category does.
+        recurs = []
+        for j in (j for j in self.used if j not in self.units and j < len(row) and row[j]):
+            values = {loose(other[j]) for other in later}
+            if 2 * len(values) <= len(later) or loose(row[j]) in values:
+                recurs.append(loose(row[j]) in values)
+        if not self.units:
+            return 2 * sum(recurs) < len(recurs) or not recurs
+        # Columns may be numbered (0, 1, 2 as pandas does) or named after years or wavelengths.
+        named = [float(cell) for cell in row if cell.isdecimal()]
+        steps = set(np.diff(named).tolist())
+        in_series = len(named) >= max(2, numbers) and len(steps) == 1 and min(steps) > 0
+        if in_series and len(named) >= 3 and named[0] == 0 and steps == {1}:
+            has_fractions = any("." in cell for cell in later[0])
+            if words or has_fractions or len(named) >= 5 or (recurs and not any(recurs)):
+                return True
+        unlike_data = bool(recurs) and not any(recurs) and len(later) >= 20
+        if words:
+            return True if in_series and not any(recurs) else False if any(recurs) else None
+        return in_series and unlike_data
+
+    def has_row_names(self, start: int) -> bool:
+        names = [row[0] for row in self.rows[start:] if any(row)]
+        return len(set(names)) == len(names) and not any("." in n and is_number(n) for n in names)

@@ -1,0 +1,111 @@
+"""What every reader returns, and the options that every reader takes."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pyarrow as pa
+
+from gknn.io.cells import loose
+
+
+@dataclass(frozen=True)
+class Reading:
+    """How to read a file. Whatever is left at None is worked out from its first rows."""
+
+    separator: str | None = None  # one character, "tab", "tabs" or "blanks"
+    decimal: str | None = None
+    encoding: str | None = None
+    header: bool | None = None
+    skip: int | None = None  # rows above the table
+    expected: tuple[str, ...] = ()  # a row that holds all of these names is the header
+
+
+@dataclass(frozen=True)
+class Table:
+    """Some rows of a file, with their cells as they were typed or stored."""
+
+    source: str
+    cells: pa.Table | np.ndarray  # an array of numbers stays whole, in its own dtype
+    rows: np.ndarray  # the number of each row in the file, as a spreadsheet would show it
+    header: tuple[str, ...] | None = None
+    decimal: str | None = None  # settles cells such as 1,234, where the file tells
+    notes: tuple[str, ...] = ()
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    @property
+    def width(self) -> int:
+        return int(self.cells.shape[1])
+
+    @property
+    def is_array(self) -> bool:
+        return isinstance(self.cells, np.ndarray)
+
+    def column(self, position: int) -> pa.Array:
+        if isinstance(self.cells, np.ndarray):
+            values = self.cells[:, position]
+            return pa.array(values.astype(np.float32) if values.dtype == np.float16 else values)
+        return self.cells.column(position).combine_chunks()
+
+    def name(self, position: int) -> str:
+        return (self.header and self.header[position]) or f"column {position + 1}"
+
+    def take(self, which: np.ndarray) -> "Table":
+        """Return the rows at the positions `which`."""
+        cells = self.cells[which] if self.is_array else self.cells.take(which)
+        return replace(self, cells=cells, rows=self.rows[which])
+
+    def find(self, wanted: str) -> int:
+        """Return the position of the column that a user gave by name, or by number from 1."""
+        names = [self.name(position) for position in range(self.width)]
+        if (position := find_name(wanted, names)) is not None:
+            return position
+        if wanted.isdecimal() and 1 <= int(wanted) <= self.width:
+            return int(wanted) - 1
+        by_name = f"one of {listing(names)}, or " if self.header else ""
+        raise ValueError(
+            f"{self.source} has no column {wanted!r}. "
+            f"Give {by_name}a number from 1 to {self.width}."
+        )
+
+    def fault(self, row: int, position: int, problem: str) -> ValueError:
+        """Return an error that points at one cell and quotes it."""
+        cell = shortened(str(self.column(position)[row].as_py()))
+        name = f" ({self.header[position]})" if self.header and self.header[position] else ""
+        return ValueError(
+            f"{self.source}, row {self.rows[row]}, column {position + 1}{name}: {cell!r} {problem}"
+        )
+
+
+def join(parts: Sequence[Table]) -> Table:
+    """Return the consecutive batches of one file as one table."""
+    if len(parts) == 1:
+        return parts[0]
+    concatenate = np.concatenate if parts[0].is_array else pa.concat_tables
+    cells = concatenate([part.cells for part in parts])
+    return replace(parts[0], cells=cells, rows=np.concatenate([part.rows for part in parts]))
+
+
+def find_name(wanted: str, names: Sequence[str]) -> int | None:
+    """Return where `wanted` is among `names`, if need be in another letter case or spacing."""
+    if wanted in names:
+        return names.index(wanted)
+    alike = [position for position, name in enumerate(names) if loose(name) == loose(wanted)]
+    return alike[0] if len(alike) == 1 else None
+
+
+def shortened(text: str, most: int = 40) -> str:
+    return text if len(text) <= most else text[: most - 3] + "..."
+
+
+def listing(items: Sequence[str], most: int = 12) -> str:
+    """Join `items` for a message, and count those that do not fit."""
+    shown = ", ".join(shortened(item, 60) for item in items[:most])
+    return shown if len(items) <= most else f"{shown} and {len(items) - most:,} more"
+
+
+def counted(n: int, noun: str) -> str:
+    ending = "" if n == 1 else "es" if noun.endswith("s") else "s"
+    return f"{n:,} {noun}{ending}"

@@ -1,0 +1,51 @@
+"""Sorts the words of a column, labels or categories, into those that mean the same."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from gknn.io.cells import as_numbers, loose, tidy
+from gknn.io.table import listing
+
+
+def vocabulary(text: pa.Array, *, as_typed: bool) -> tuple[list[str], list[str]]:
+    """Return the distinct words in order, each in its commonest spelling, and notes on merges.
+
+    Numbers come in numeric order, so that a tied vote goes the same way as in Python.
+    """
+    counts = pc.value_counts(text.drop_null()).to_pylist()
+    spellings: dict[str, list[str]] = {}
+    for entry in sorted(counts, key=lambda entry: (-entry["counts"], entry["values"])):
+        spellings.setdefault(_key(entry["values"], as_typed), []).append(entry["values"])
+    words = sorted(alike[0] for alike in spellings.values())
+    values, _ = as_numbers(pa.array(words, pa.string()), ".")
+    if not np.isnan(values).any():
+        words = [words[i] for i in np.argsort(values, kind="stable")]
+    merged = [
+        f"{other} as {usual}"
+        for usual, *others in spellings.values()
+        for other in others
+        if tidy(other) != tidy(usual)
+    ]
+    return words, [f"Counted {listing(merged, 4)} (--as-typed keeps them apart)."] if merged else []
+
+
+def encode_words(text: pa.Array, words: Sequence[str], *, as_typed: bool) -> np.ndarray:
+    """Return each cell's position in `words`: -1 if it is missing, `len(words)` if it is new."""
+    keys = [tidy] if as_typed else [tidy, _key, loose]
+    lookups = [(key, {key(word): i for i, word in enumerate(words)}) for key in keys]
+    cells = text.dictionary_encode()
+    codes = [
+        next((known[key(cell)] for key, known in lookups if key(cell) in known), len(words))
+        for cell in cells.dictionary.to_pylist()
+    ]
+    return np.array([*codes, -1])[np.asarray(cells.indices.fill_null(-1))]
+
+
+def _key(word: str, as_typed: bool = False) -> str:
+    """Yes and yes are one word. In a short code, such as the letter a or the genes Aa, case counts."""
+    key = loose(word)
+    is_code = len(key) <= 2 and key.isalpha() and key not in ("no", "ok")
+    return tidy(word) if as_typed or is_code else key
