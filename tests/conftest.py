@@ -1,8 +1,12 @@
 import os
+from importlib import import_module
 from pathlib import Path
 
 import pytest
+from gpu.install import standing_in
 from hypothesis import HealthCheck, settings
+
+from gknn.backends import gpu
 
 settings.register_profile(
     "gknn",
@@ -15,6 +19,17 @@ settings.register_profile(
 settings.load_profile("gknn")
 
 
+def pytest_addoption(parser):
+    parser.addoption(
+        "--require-gpu", action="store_true", help="fail unless the CuPy tests run on a real GPU"
+    )
+
+
+def pytest_configure(config):
+    if config.getoption("--require-gpu") and (reason := gpu.obstacle()):
+        raise pytest.UsageError(f"--require-gpu was given, but {reason}.")
+
+
 @pytest.fixture(scope="session")
 def data():
     """The folder of real data sets."""
@@ -23,7 +38,25 @@ def data():
     return Path(folder)
 
 
-@pytest.fixture(params=["numpy"])
+@pytest.fixture
+def cupy():
+    """CuPy if there is a GPU; else the strict stand-in, installed as `cupy` for this test."""
+    if gpu.obstacle() is None:
+        yield import_module("cupy")
+    else:
+        with standing_in() as module:
+            yield module
+
+
+@pytest.fixture(params=["numpy", "cupy"])
 def backend(request):
     """The name of each backend in turn."""
+    if request.param == "cupy":
+        request.getfixturevalue("cupy")
     return request.param
+
+
+@pytest.fixture
+def xp(backend):
+    """The array module of `backend`."""
+    return import_module(backend)

@@ -1,0 +1,1 @@
+"""Tests of the GPU code, and what lets them run without a GPU."""

@@ -1,0 +1,27 @@
+"""Puts the stand-in where gknn looks for CuPy, for a while."""
+
+import sys
+from contextlib import contextmanager
+
+import pytest
+
+from gknn.backends import gpu
+
+from . import standin
+
+
+def _forget():
+    gpu.obstacle.cache_clear()
+    gpu.is_usable.cache_clear()
+
+
+@contextmanager
+def standing_in():
+    """Yield the stand-in, which is `cupy` meanwhile."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setitem(sys.modules, "cupy", standin)
+        _forget()
+        try:
+            yield standin
+        finally:
+            _forget()
