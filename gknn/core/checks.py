@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gknn.backends import Array, as_array, namespace, to_host
+from gknn.core.layout import canonical, is_sparse, stored
 
 LARGEST = 1e150  # a sum of squared differences of such values still fits in a float64
 
@@ -23,22 +24,30 @@ class Span(NamedTuple):
 
 
 def as_rows(data: Any, name: str) -> Array:
-    """View `data` as a real (rows, features) array with at least one of each."""
+    """View `data` as a real (rows, features) array, or CSR matrix, with at least one of each."""
     try:
-        rows = as_array(data)
+        rows = data if is_sparse(data) else as_array(data)
         if rows.dtype == object:
             rows = rows.astype(np.float64)
     except (TypeError, ValueError, OverflowError) as error:
-        raise ValueError(f"{name} must be a rectangular table of numbers: {error}") from error
+        kind = TypeError if isinstance(error, TypeError) else ValueError
+        raise kind(f"{name} must be a rectangular table of numbers: {error}") from error
     if rows.dtype.kind not in "biuf":
-        raise ValueError(f"{name} must be numeric and real, but its dtype is {rows.dtype}.")
+        note = " Complex data not supported." * (rows.dtype.kind == "c")
+        raise ValueError(f"{name} must be numeric and real, but its dtype is {rows.dtype}.{note}")
     if rows.ndim != 2:
+        advice = "Reshape your data: reshape(1, -1) makes one row, and reshape(-1, 1) one feature."
         raise ValueError(
-            f"{name} must be 2-D, rows by features, but its shape is {rows.shape}. Reshape your "
-            "data: reshape(1, -1) makes one row, and reshape(-1, 1) one feature."
+            f"{name} must be 2-D, rows by features, but its shape is {rows.shape}. "
+            + (advice if rows.ndim < 2 else f"Found array with dim {rows.ndim}.")
         )
     if 0 in rows.shape:
-        raise ValueError(f"{name} is empty: its shape is {rows.shape}.")
+        raise ValueError(
+            f"{name} is empty. Found array with 0 {'feature' if rows.shape[0] else 'sample'}(s) "
+            f"(shape={rows.shape}) while a minimum of 1 is required."
+        )
+    if is_sparse(rows):
+        return canonical(rows)
     if isinstance(rows, np.ndarray) and type(rows) not in (np.ndarray, np.memmap):
         if np.ma.is_masked(rows):
             raise ValueError(f"{name} has masked values. Fill them or drop their rows.")
@@ -54,27 +63,48 @@ def check_values(rows: Array, name: str, first_row: int = 0, allow_nan: bool = F
     ValueError
         Naming the first cell that is NaN, infinite or so large that distances would overflow.
     """
-    if rows.dtype.kind != "f":
-        return Span(1.0, 2.0 ** (8 * rows.dtype.itemsize))
-    xp = namespace(rows)
+    values = stored(rows)
+    if values.dtype.kind != "f" or values.size == 0:
+        return Span(1.0, 2.0 ** (8 * values.dtype.itemsize))
+    xp = namespace(values)
     if allow_nan:
-        rows = xp.where(xp.isnan(rows), rows.dtype.type(0), rows)
-    largest = float(xp.maximum(rows.max(), -rows.min()))
+        values = xp.where(xp.isnan(values), values.dtype.type(0), values)
+    largest = float(xp.maximum(values.max(), -values.min()))
     if not largest <= LARGEST:
-        host = to_host(rows)
-        row, column = np.argwhere(~(np.abs(host) <= np.float64(LARGEST)))[0]
-        value = host[row, column]
+        value, where = _first(rows, ~(np.abs(to_host(values)) <= np.float64(LARGEST)), first_row)
         what = "NaN" if np.isnan(value) else "infinity" if np.isinf(value) else str(value)
         why = f"Distances overflow beyond {LARGEST:g}: rescale" if np.isfinite(value) else "Replace"
-        raise ValueError(
-            f"{name} contains {what} at row {first_row + row}, column {column}. {why} it."
-        )
+        raise ValueError(f"{name} contains {what} at {where}. {why} it.")
     floor = float(np.finfo(np.float32).smallest_subnormal)
-    if rows.dtype.itemsize <= 4:
+    if values.dtype.itemsize <= 4:
         return Span(floor, max(largest, floor))
-    sizes = xp.abs(rows)
+    sizes = xp.abs(values)
     has_less = bool(((sizes < floor) & (sizes > 0)).any())
     return Span(float(sizes[sizes > 0].min()) if has_less else floor, largest)
+
+
+def check_distances(rows: Array, name: str, first_row: int = 0, allow_nan: bool = False) -> Span:
+    """Stand in for `check_values` where the values are distances, and no arithmetic is done."""
+    values = to_host(stored(rows))
+    if not values.min(initial=0) >= 0:
+        value, where = _first(rows, ~(values >= 0), first_row)
+        if np.isnan(value):
+            raise ValueError(f"{name} contains NaN at {where}. Replace it.")
+        raise ValueError(
+            f"Negative values in data passed to precomputed distance matrix: {name} has {value} "
+            f"at {where}."
+        )
+    return Span(1.0, 1.0)
+
+
+def _first(rows: Array, marked: np.ndarray, first_row: int) -> tuple[Any, str]:
+    """Return the first of the stored values that is `marked`, and where it is."""
+    place = int(marked.argmax())
+    if is_sparse(rows):
+        row, column = int(np.searchsorted(rows.indptr, place, "right")) - 1, rows.indices[place]
+    else:
+        row, column = divmod(place, rows.shape[1])
+    return to_host(stored(rows)).flat[place], f"row {first_row + row}, column {column}"
 
 
 def check_count(value: Any, name: str) -> int:

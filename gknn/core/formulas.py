@@ -20,6 +20,11 @@ class Formula(NamedTuple):
     # It is given where there is one term, which grows with |a - b|; k-d trees rely on it.
     ceiling: Callable[..., Any] | None = None
 
+    def __reduce__(self) -> str | tuple[Any, ...]:
+        # By name, because formulas are told apart by identity.
+        name = next((name for name, value in globals().items() if value is self), None)
+        return name or (Formula, tuple(self))
+
 
 def squared_gap(a: Any, b: Any, p: float) -> Any:
     gap = a - b
@@ -32,7 +37,50 @@ def gap(a: Any, b: Any, p: float) -> Any:
 
 
 def gap_to_the_p(a: Any, b: Any, p: float) -> Any:
-    return np.power(np.abs(a - b), p)
+    gap = np.abs(a - b)
+    if p == 3:
+        return gap * gap * gap
+    if p == 4:
+        return (gap * gap) * (gap * gap)
+    if p == 1.5:
+        return gap * np.sqrt(gap)
+    if p == 0.5:
+        return np.sqrt(gap)
+    return np.power(gap, p)
+
+
+def relative_gap(a: Any, b: Any, p: float) -> Any:
+    size = np.abs(a) + np.abs(b)
+    return np.abs(a - b) / (size + (size == 0))
+
+
+def size_of_sum(a: Any, b: Any, p: float) -> Any:
+    return np.abs(a + b)
+
+
+def known_squared_gap(a: Any, b: Any, p: float) -> Any:
+    gap = a - b
+    return np.fmax(gap * gap, 0.0)
+
+
+def known(a: Any, b: Any, p: float) -> Any:
+    return ((a == a) & (b == b)) * 1.0
+
+
+def unequal(a: Any, b: Any, p: float) -> Any:
+    return (a != b) * 1.0
+
+
+def just_one(a: Any, b: Any, p: float) -> Any:
+    return ((a != 0) ^ (b != 0)) * 1.0
+
+
+def just_the_first(a: Any, b: Any, p: float) -> Any:
+    return ((a != 0) & (b == 0)) * 1.0
+
+
+def both(a: Any, b: Any, p: float) -> Any:
+    return ((a != 0) & (b != 0)) * 1.0
 
 
 def product(a: Any, b: Any, p: float) -> Any:
@@ -59,6 +107,48 @@ def negated(totals: Any, n_features: int, p: float) -> Any:
     return 0.0 - totals[0]
 
 
+def mean(totals: Any, n_features: int, p: float) -> Any:
+    return totals[0] / n_features
+
+
+def ratio(totals: Any, n_features: int, p: float) -> Any:
+    return np.divide(totals[0], totals[1] + (totals[0] == 0))
+
+
+def scaled_root(totals: Any, n_features: int, p: float) -> Any:
+    return np.sqrt((totals[0] + (totals[1] == 0)) * np.divide(n_features, totals[1]))
+
+
+def arc(totals: Any, n_features: int, p: float) -> Any:
+    return 2.0 * np.arcsin(np.minimum(np.sqrt(totals[0]) * 0.5, 1.0))
+
+
+def jaccard(totals: Any, n_features: int, p: float) -> Any:
+    return totals[0] / np.maximum(totals[0] + totals[1], 1.0)
+
+
+def dice(totals: Any, n_features: int, p: float) -> Any:
+    return totals[0] / np.maximum(totals[0] + 2.0 * totals[1], 1.0)
+
+
+def sokal_sneath(totals: Any, n_features: int, p: float) -> Any:
+    return 2.0 * totals[0] / np.maximum(2.0 * totals[0] + totals[1], 1.0)
+
+
+def rogers_tanimoto(totals: Any, n_features: int, p: float) -> Any:
+    return 2.0 * totals[0] / (n_features + totals[0])
+
+
+def russell_rao(totals: Any, n_features: int, p: float) -> Any:
+    return (n_features - totals[0]) / n_features
+
+
+def yule(totals: Any, n_features: int, p: float) -> Any:
+    crossed = totals[2] * (totals[0] - totals[2])
+    matched = totals[1] * (n_features - totals[0] - totals[1])
+    return 2.0 * crossed / np.maximum(crossed + matched, 1.0)
+
+
 def itself(distance: Any, p: float) -> Any:
     return distance
 
@@ -75,6 +165,11 @@ def to_the_p(distance: Any, p: float) -> Any:
     return np.power(distance, p)
 
 
+def squared_chord(distance: Any, p: float) -> Any:
+    chord = 2.0 * np.sin(np.minimum(distance, np.pi) * 0.5)
+    return chord * chord
+
+
 EUCLIDEAN = Formula((squared_gap,), square_root, ceiling=squared)
 SQEUCLIDEAN = Formula((squared_gap,), total, ceiling=itself)
 HALF_SQEUCLIDEAN = Formula((squared_gap,), half, ceiling=doubled)
@@ -82,3 +177,17 @@ MANHATTAN = Formula((gap,), total, ceiling=itself)
 CHEBYSHEV = Formula((gap,), total, peak=True, ceiling=itself)
 MINKOWSKI = Formula((gap_to_the_p,), pth_root, ceiling=to_the_p)
 INNER_PRODUCT = Formula((product,), negated)
+ARC = Formula((squared_gap,), arc, ceiling=squared_chord)
+NAN_EUCLIDEAN = Formula((known_squared_gap, known), scaled_root)
+CANBERRA = Formula((relative_gap,), total)
+BRAY_CURTIS = Formula((gap, size_of_sum), ratio)
+HAMMING = Formula((unequal,), mean)
+JACCARD = Formula((just_one, both), jaccard)
+DICE = Formula((just_one, both), dice)
+SOKAL_SNEATH = Formula((just_one, both), sokal_sneath)
+ROGERS_TANIMOTO = Formula((just_one,), rogers_tanimoto)
+RUSSELL_RAO = Formula((both,), russell_rao)
+YULE = Formula((just_one, both, just_the_first), yule)
+NONE = Formula((), total)  # for distances that are given, or that a user's function works out
+
+NORMS = (EUCLIDEAN, MINKOWSKI, NAN_EUCLIDEAN)  # they take roots of powers, and scale with the gaps

@@ -1,14 +1,16 @@
 """The table of metrics."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
-from math import inf, log2
-from numbers import Real
+from dataclasses import dataclass, field
+from math import log2
 from typing import Any
 
 from gknn.backends import Array
+from gknn.core import embeddings
 from gknn.core import formulas as f
 from gknn.core.checks import Span
+
+UNCHANGED = Span(1.0, 1.0)
 
 
 @dataclass(frozen=True)
@@ -20,43 +22,73 @@ class Metric:
     p: float = 2.0  # the power to which the formula raises values
     unit: bool = False  # rows are divided by their length
     embed: Callable[[Array], Array] | None = None  # changes float64 rows' coordinates, row by row
+    stretch: Span = UNCHANGED  # the factors by which `embed` may change magnitudes
     allow_nan: bool = False
+    n_features: int | None = None  # the only width that it can measure
+    takes: tuple[str, ...] = ()  # the names of its parameters
+    params: dict[str, Any] = field(default_factory=dict, compare=False)  # as given, or learned
+    function: Callable[[Any, Any], float] | None = (
+        None  # called on each pair, for want of a formula
+    )
+    sparse: bool = False  # it is applied to sparse rows
+
+    @property
+    def is_precomputed(self) -> bool:
+        """Whether a query is its own list of distances, one for each row."""
+        return self.name == "precomputed"
+
+    @property
+    def is_dense_formula(self) -> bool:
+        """Whether it is a formula over dense rows. Any other metric runs on the host."""
+        return bool(self.formula.terms) and not self.sparse
 
     @property
     def is_dot_product(self) -> bool:
-        """Whether its order is the Euclidean one in some coordinates; see `screens.space`."""
-        return self.formula.terms in ((f.squared_gap,), (f.product,))
+        """Whether its order is the Euclidean one in dense coordinates; see `screens.space`."""
+        return self.is_dense_formula and self.formula.terms in ((f.squared_gap,), (f.product,))
 
     def is_delicate(self, span: Span) -> bool:
         """Whether powers of differences between such values may overflow or vanish."""
         if self.p <= 1 or span.largest == 0:
             return False
-        return self.p * max(log2(span.largest) + 1, 53 - log2(span.smallest)) > 900
+        high = log2(span.largest) + log2(self.stretch.largest)
+        low = log2(span.smallest) + log2(self.stretch.smallest)
+        return self.p * max(high + 1, 53 - low) > 900
 
 
 METRICS = {
     metric.name: metric
     for metric in (
-        Metric("euclidean", f.EUCLIDEAN),
-        Metric("sqeuclidean", f.SQEUCLIDEAN),
+        Metric("euclidean", f.EUCLIDEAN, takes=("w",)),
+        Metric("sqeuclidean", f.SQEUCLIDEAN, takes=("w",)),
+        Metric("manhattan", f.MANHATTAN, p=1.0, takes=("w",)),
+        Metric("chebyshev", f.CHEBYSHEV, p=1.0, takes=("w",)),
+        Metric("minkowski", f.MINKOWSKI, takes=("w",)),
+        Metric("seuclidean", f.EUCLIDEAN, takes=("V",)),
+        Metric("mahalanobis", f.EUCLIDEAN, takes=("VI",)),
+        Metric("nan_euclidean", f.NAN_EUCLIDEAN, allow_nan=True),
         Metric("cosine", f.HALF_SQEUCLIDEAN, unit=True),
+        Metric("correlation", f.HALF_SQEUCLIDEAN, unit=True, embed=embeddings.centred),
+        Metric("haversine", f.ARC, embed=embeddings.on_the_sphere, n_features=2),
         Metric("inner_product", f.INNER_PRODUCT),
-        Metric("manhattan", f.MANHATTAN, p=1.0),
-        Metric("chebyshev", f.CHEBYSHEV, p=1.0),
-        Metric("minkowski", f.MINKOWSKI),
+        Metric("canberra", f.CANBERRA, p=1.0),
+        Metric("braycurtis", f.BRAY_CURTIS, p=1.0),
+        Metric("hamming", f.HAMMING, p=1.0),
+        Metric("jaccard", f.JACCARD, p=1.0),
+        Metric("dice", f.DICE, p=1.0),
+        Metric("rogerstanimoto", f.ROGERS_TANIMOTO, p=1.0),
+        Metric("russellrao", f.RUSSELL_RAO, p=1.0),
+        Metric("sokalsneath", f.SOKAL_SNEATH, p=1.0),
+        Metric("yule", f.YULE, p=1.0),
+        Metric("precomputed", f.NONE, p=1.0),
+        Metric("pyfunc", f.NONE, p=1.0),
     )
 }
-ALIASES = {"l2": "euclidean", "l1": "manhattan", "cityblock": "manhattan", "infinity": "chebyshev"}
-
-
-def resolve(name: Any, p: Any, params: dict[str, Any] | None, X: Array) -> Metric:
-    """Return the metric that these arguments describe, for searching the rows `X`."""
-    if name == "minkowski":
-        if not isinstance(p, Real) or not float(p) > 0:
-            raise ValueError(f"p must be a number above 0, not {p!r}.")
-        name = {1.0: "manhattan", 2.0: "euclidean", inf: "chebyshev"}.get(float(p), name)
-    if not isinstance(name, str) or (name := ALIASES.get(name, name)) not in METRICS:
-        raise ValueError(f"Unknown metric {name!r}. Choose one of: {', '.join(sorted(METRICS))}.")
-    if params:
-        raise ValueError(f"The metric {name} takes no parameter {next(iter(params))!r}.")
-    return replace(METRICS[name], p=float(p)) if name == "minkowski" else METRICS[name]
+ALIASES = {
+    "l2": "euclidean",
+    "l1": "manhattan",
+    "cityblock": "manhattan",
+    "infinity": "chebyshev",
+    "p": "minkowski",
+    "sokalmichener": "rogerstanimoto",
+}

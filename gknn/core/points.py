@@ -1,47 +1,16 @@
 """Rows made ready for a metric, and the distances between them: the definition."""
 
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar
+from typing import Any, Self
 
 import numpy as np
 
 from gknn.backends import Array, namespace, widen
 from gknn.core import formulas
+from gknn.core.layout import row_cells
+from gknn.core.measure import measure
 from gknn.core.metrics import Metric
 from gknn.threads import slices
-
-
-def fold(terms: Array, peak: bool = False) -> Array:
-    """Sum along the first axis, in place, by adding its back half to its front until one is left.
-
-    Elementwise adds round alike on every backend, which reductions do not.
-    With `peak`, take the largest instead.
-    """
-    xp = namespace(terms)
-    combine = xp.maximum if peak else xp.add
-    width = len(terms)
-    while width > 1:
-        half = width // 2
-        combine(terms[:half], terms[width - half : width], out=terms[:half])
-        width -= half
-    return terms[0]
-
-
-def measure(formula: formulas.Formula, p: float, a: Array, b: Any, delicate: bool) -> Array:
-    """Apply `formula` to float64 arrays that broadcast and have features on their first axis.
-
-    With `delicate`, a p-norm whose powers overflow or vanish is worked out on rescaled gaps.
-    """
-    with np.errstate(over="ignore", under="ignore"):
-        totals = [fold(term(a, b, p), formula.peak) for term in formula.terms]
-        distances = formula.finish(totals, len(a), p)
-        if not (delicate and formula in (formulas.EUCLIDEAN, formulas.MINKOWSKI)):
-            return distances
-        xp, gaps = namespace(a), a - b
-        widest = xp.abs(gaps).max(axis=0)
-        rescaled = measure(formula, p, gaps / xp.where(widest > 0, widest, 1.0), 0.0, False)
-        spoilt = (totals[0] < 2.0**-940) | xp.isinf(totals[0])
-        return xp.where(spoilt, rescaled * widest, distances)
 
 
 @dataclass
@@ -53,20 +22,23 @@ class Points:
     delicate: bool = False  # see `Metric.is_delicate`
     known_lengths: Array | None = None
 
-    is_dense_formula: ClassVar[bool] = True  # subclasses measure in other ways
-
     @classmethod
-    def of(cls, rows: Array, metric: Metric, delicate: bool) -> "Points":
+    def of(cls, rows: Array, metric: Metric, delicate: bool) -> Self:
         """Put `rows` into the coordinates of `metric`."""
-        if metric.embed is not None:
-            pieces = [metric.embed(widen(rows[piece])) for piece in _pieces(rows)]
-            rows = namespace(rows).concatenate(pieces)
-        return cls(rows, metric, delicate)
+        if metric.embed is None:
+            return cls(rows, metric, delicate)
+        values = None
+        for piece in _pieces(rows):
+            embedded = metric.embed(widen(rows[piece]))
+            if values is None:
+                values = namespace(rows).empty((len(rows), embedded.shape[1]))
+            values[piece] = embedded
+        return cls(values, metric, delicate)
 
     def __len__(self) -> int:
         return self.values.shape[0]
 
-    def __getitem__(self, which: Any) -> "Points":
+    def __getitem__(self, which: Any) -> Self:
         lengths = None if self.known_lengths is None else self.known_lengths[which]
         return replace(self, values=self.values[which], known_lengths=lengths)
 
@@ -75,14 +47,15 @@ class Points:
         return self.values.shape[1]
 
     @property
+    def row_cells(self) -> int:
+        """How many numbers a row takes up."""
+        return row_cells(self.values)
+
+    @property
     def lengths(self) -> Array:
         """The Euclidean length of each row."""
         if self.known_lengths is None:
-            lengths = namespace(self.values).empty(len(self))
-            for piece in _pieces(self.values):
-                columns = widen(self.values[piece].T)
-                lengths[piece] = measure(formulas.EUCLIDEAN, 2.0, columns, 0.0, self.delicate)
-            self.known_lengths = lengths
+            self.known_lengths = self._find_lengths()
         return self.known_lengths
 
     def columns(self, which: Any) -> Array:
@@ -96,6 +69,25 @@ class Points:
 
     def distances(self, mine: Array, other: "Points", theirs: Array) -> Array:
         """Return the distances from rows `mine` to rows `theirs` of `other`; the two broadcast."""
+        if (function := self.metric.function) is None:
+            return self._measure(mine, other, theirs)
+        pairs = np.broadcast(mine, theirs)
+        distances = np.fromiter((function(self._row(i), other._row(j)) for i, j in pairs), float)
+        if np.isnan(distances).any():
+            raise ValueError("The metric returned NaN or None for a pair of rows.")
+        return distances.reshape(pairs.shape)
+
+    def _row(self, i: int) -> Any:
+        return widen(self.values[i])
+
+    def _find_lengths(self) -> Array:
+        lengths = namespace(self.values).empty(len(self))
+        for piece in _pieces(self.values):
+            columns = widen(self.values[piece].T)
+            lengths[piece] = measure(formulas.EUCLIDEAN, 2.0, columns, 0.0, self.delicate)
+        return lengths
+
+    def _measure(self, mine: Array, other: "Points", theirs: Array) -> Array:
         metric, delicate = self.metric, self.delicate or other.delicate
         a, b = self.columns(mine), other.columns(theirs)
         distances = measure(metric.formula, metric.p, a, b, delicate)

@@ -66,6 +66,6 @@ def k_smallest(distances: Array, k: int) -> Found:
 def rank(queries: Points, points: Points, owners: Array, rows: Array, k: int, room: int) -> Found:
     """Measure a shortlist, in pieces of `room` bytes, and pick from it; see `nearest_pairs`."""
     distances = namespace(owners).empty(len(owners))
-    for piece in slices(len(owners), room / (8 * points.n_features)):
+    for piece in slices(len(owners), room / (8 * points.row_cells)):
         distances[piece] = queries.distances(owners[piece], points, rows[piece])
     return nearest_pairs(owners, rows, distances, len(queries), k)

@@ -7,10 +7,11 @@ import numpy as np
 from gknn import backends
 from gknn.backends import Array, as_array, like, move, namespace, to_host
 from gknn.core.checks import as_rows, check_count
-from gknn.core.metrics import resolve
-from gknn.core.points import Points
+from gknn.core.layout import is_sparse, row_cells, stack
+from gknn.core.resolve import resolve
 from gknn.core.topk import Found, merge
-from gknn.index.part import Part, inspect, stored_dtype
+from gknn.index.chain import Chain
+from gknn.index.part import Part, inspect, points_of, prepare
 from gknn.index.radius import Pairs, gather
 from gknn.screens.base import Resources
 from gknn.threads import slices, thread_count
@@ -34,9 +35,11 @@ class Index:
     Parameters
     ----------
     X
-        (n_rows, n_features) real numbers. They are copied, unless `X` is a read-only memory map.
+        (n_rows, n_features) real numbers, dense or in a SciPy sparse matrix. They are copied,
+        unless `X` is a read-only memory map.
     metric, p, metric_params
-        The distance; `p` is the power of "minkowski".
+        The distance: a name, a function of two rows, or "precomputed". `p` is the power of
+        "minkowski". Sparse rows, functions and precomputed distances stay on the host.
     backend
         "numpy", "cupy", or "auto" for a working GPU if there is one.
     algorithm
@@ -78,6 +81,12 @@ class Index:
         self._kind = X[:0].copy() if namespace(X) is not np else None  # of results for Q=None
         with self.backend.active():
             self.metric = resolve(metric, p, metric_params, rows)
+        self.params["metric_params"] = self.metric.params or None  # with any that were learned
+        if not self.metric.is_dense_formula:
+            self.backend = backends.select("numpy")
+        if self.metric.is_precomputed and rows.shape[0] != rows.shape[1]:
+            raise ValueError(f"Precomputed matrix must be square, but X has shape {rows.shape}.")
+        with self.backend.active():
             self._parts = [self._part(rows)]
 
     def __len__(self) -> int:
@@ -90,17 +99,23 @@ class Index:
     def __reduce__(self) -> tuple[Any, ...]:
         # Host arrays only, so that what is pickled on a GPU opens without one.
         params = self.params | {"backend": "numpy" if self.params["backend"] == "numpy" else "auto"}
-        return _rebuild, (np.asarray(to_host(self.data)), params)
+        rows = self.data
+        return _rebuild, (rows if is_sparse(rows) else np.asarray(to_host(rows)), params)
 
     @property
     def data(self) -> Array:
         """The rows, with the values that they were given. Do not edit them."""
-        return _join(self._parts)
+        return stack([part.rows for part in self._parts])
 
     def add(self, more_rows: Any) -> None:
         """Append rows; they take the next row numbers."""
+        if self.metric.is_precomputed:
+            raise ValueError("Rows cannot be added to precomputed distances. Build a new index.")
         with self.backend.active():
-            parts = [*self._parts, self._part(self._check_width(more_rows, "X"))]
+            rows = self._check_width(more_rows, "X")
+            if is_sparse(rows) != self.metric.sparse:
+                rows = prepare(rows, self.metric, on_cpu=True)
+            parts = [*self._parts, self._part(rows)]
             # Parts at least halve in size along the list. So there are few of them, and a row is
             # copied only a logarithmic number of times.
             joined = 1
@@ -109,7 +124,7 @@ class Index:
                     break
                 joined += 1
             if joined > 1:
-                parts[-joined:] = [self._part(_join(parts[-joined:]))]
+                parts[-joined:] = [self._part(stack([part.rows for part in parts[-joined:]]))]
             self._parts = parts
 
     def plan(self, n_queries: int, k: int) -> Plan:
@@ -128,6 +143,8 @@ class Index:
         k = self._check_k(k, len(self) - (Q is None))
         with self.backend.active():
             queries, delicate = self._queries(Q)
+            if self.metric.is_precomputed and is_sparse(queries):
+                _check_graph(queries, k + (Q is None))
             found = self._search(queries, delicate, k + (Q is None))
             if Q is None:
                 found = _without_self(found, self._resources().tile_bytes)
@@ -158,7 +175,7 @@ class Index:
             def search(numbers: Array, k: int) -> Found:
                 return self._search(queries[numbers], delicate, k, radii[numbers])
 
-            query_bytes = self.n_features * queries.dtype.itemsize
+            query_bytes = self._query_cells(queries) * queries.dtype.itemsize
             memory = resources.memory // 4
             pairs = gather(search, radii, len(self), query_bytes, memory, Q is None, xp)
             return Pairs(*(like(array, self._kind if Q is None else Q) for array in pairs))
@@ -169,9 +186,8 @@ class Index:
         xp, home, m = backend.xp, namespace(queries), queries.shape[0]
         parts, n_rows, first_row = self._parts, len(self), 0
         result = Found(home.empty((m, k)), home.empty((m, k), np.int64))
-        dtype = stored_dtype(queries.dtype, xp is np)
         # Half of the memory is for a batch and its results, and half for the screen.
-        fitting = resources.memory / 2 / (96 * k + 16 * self.n_features + 64)
+        fitting = resources.memory / 2 / (96 * k + 24 * self._query_cells(queries) + 64)
         resources = resources._replace(memory=resources.memory // 2)
 
         for part in parts:
@@ -180,9 +196,9 @@ class Index:
                 timely = max(512 * resources.threads, BATCH_SECONDS / seconds)
                 batches = slices(m, min(fitting, timely))
                 share = len(whole.points) / n_rows
-                pieces = (home.ascontiguousarray(queries[batch], dtype) for batch in batches)
+                pieces = (prepare(queries[batch], self.metric, xp is np) for batch in batches)
                 for batch, rows in zip(batches, backend.stream(pieces), strict=True):
-                    points = Points.of(rows, self.metric, delicate or part.delicate)
+                    points = points_of(rows, self.metric, delicate or part.delicate)
                     limits = xp.full(len(points), np.inf) if radii is None else radii[batch]
                     limits = backend.put(limits)
                     if first_row:  # what earlier blocks found is a limit for this one
@@ -197,10 +213,16 @@ class Index:
                 del whole, block  # before the next one is loaded
         return result
 
+    def _query_cells(self, queries: Array) -> int:
+        """Return how many numbers a query takes up while it is searched for."""
+        stays_as_it_is = self.metric.sparse or self.metric.is_precomputed
+        return row_cells(queries) if stays_as_it_is else self.n_features
+
     def _resources(self) -> Resources:
         limit, on_cpu = self.params["memory_limit"], self.backend.xp is np
         memory = self.backend.working_memory() if limit is None else max(int(limit), LEAST_MEMORY)
-        threads = thread_count(self.params["n_jobs"])
+        n_jobs = self.params["n_jobs"]  # a user's function need not be safe to call from threads
+        threads = thread_count(1 if self.metric.function and n_jobs is None else n_jobs)
         # Half is set aside for a block of streamed rows and for the results of a radius search.
         return Resources(self.backend, threads if on_cpu else 1, memory // 2)
 
@@ -212,8 +234,15 @@ class Index:
 
     def _queries(self, Q: Any) -> tuple[Array, bool]:
         """Return the checked queries, and whether they are delicate."""
+        if (width := self.metric.n_features) not in (None, self.n_features):
+            raise ValueError(
+                f"{self.metric.name.title()} distance only valid in {width} dimensions, but the "
+                f"rows have {self.n_features} features."
+            )
         if Q is None:
-            return self.data, any(part.delicate for part in self._parts)
+            pieces = [part.rows for part in self._parts]
+            rows = self.data if len(pieces) == 1 or self.metric.sparse else Chain(pieces)
+            return rows, any(part.delicate for part in self._parts)
         queries = self._check_width(Q, "Q")
         if namespace(queries) is not np:
             queries = self.backend.put(queries)
@@ -249,16 +278,16 @@ class Index:
         return np.full(n_queries, radii, np.float64)
 
 
-def _rebuild(rows: np.ndarray, params: dict[str, Any]) -> Index:
+def _rebuild(rows: Array, params: dict[str, Any]) -> Index:
     return Index(rows, **params)
 
 
-def _join(parts: list[Part]) -> Array:
-    if len(parts) == 1:
-        return parts[0].rows
-    homes = {namespace(part.rows) for part in parts}
-    xp = np if np in homes else homes.pop()
-    return xp.concatenate([move(part.rows, xp) for part in parts])
+def _check_graph(graph: Array, k: int) -> None:
+    if (counts := np.diff(graph.indptr)).min() < k:
+        raise ValueError(
+            f"{k} neighbors per samples are required, but some samples have only {counts.min()} "
+            f"in the precomputed graph, such as row {counts.argmin()}. Lower k, or add edges."
+        )
 
 
 def _without_self(found: Found, room: int) -> Found:

@@ -72,7 +72,9 @@ class Block:
         if self._thinned is not None and job.k <= self._thinned[0]:
             return self._thinned[1]
         n, values, room = len(self.points), self.points.values, job.resources.tile_bytes
-        if self.algorithm == "reference" or job.n_queries < 64 or n * job.n_queries < 1 << 22:
+        if self.algorithm == "reference" or not job.is_dense_formula:
+            return self
+        if job.n_queries < 64 or n * job.n_queries < 1 << 22:
             return self
         if self._crowd_size is None:
             self._crowd_size = duplicates.crowd_size(values, room)

@@ -1,14 +1,18 @@
 """A run of an index's rows: held on the backend, or brought there block by block."""
 
+import mmap
 from collections.abc import Iterator
+from types import ModuleType
 
 import numpy as np
 
 from gknn import screens
 from gknn.backends import Array, move, namespace
-from gknn.core.checks import Span, check_values
+from gknn.core.checks import Span, check_distances, check_values
+from gknn.core.layout import conform, is_sparse, stored, weighted_slices
 from gknn.core.metrics import Metric
 from gknn.core.points import Points
+from gknn.core.sparse import SparsePoints
 from gknn.index.block import Block
 from gknn.screens.base import Job, Resources
 from gknn.threads import run, slices
@@ -20,12 +24,13 @@ def inspect(
     """Check `rows` piece by piece and return their span. Copy each piece while it is in cache."""
     on_host = namespace(rows) is np
     room = min(resources.tile_bytes, 1 << 19) if on_host else resources.tile_bytes
-    pieces = slices(rows.shape[0], room / (rows.shape[1] * rows.dtype.itemsize))
+    pieces = slices(rows.shape[0], rows.shape[0] * room / max(1, stored(rows).nbytes))
+    check_piece = check_distances if metric.is_precomputed else check_values
 
     def check(some: slice) -> list[Span]:
         spans = []
         for piece in pieces[some]:
-            spans.append(check_values(rows[piece], name, piece.start, metric.allow_nan))
+            spans.append(check_piece(rows[piece], name, piece.start, metric.allow_nan))
             if copy_to is not None:
                 copy_to[piece] = move(rows[piece], namespace(copy_to))
         return spans
@@ -34,10 +39,30 @@ def inspect(
     return Span.of([span for some in spans for span in some])
 
 
+def prepare(rows: Array, metric: Metric, on_cpu: bool) -> Array:
+    """Return `rows`, where they are, in the layout and dtype that `metric` is applied to."""
+    if metric.is_precomputed:
+        return rows
+    dtype = np.dtype(np.float64) if metric.sparse else stored_dtype(rows.dtype, on_cpu)
+    return conform(rows, dtype, metric.sparse)
+
+
+def points_of(rows: Array, metric: Metric, delicate: bool) -> Points:
+    """Return prepared `rows` as points."""
+    return (SparsePoints if is_sparse(rows) else Points).of(rows, metric, delicate)
+
+
 def stored_dtype(dtype: np.dtype, on_cpu: bool) -> np.dtype:
     """Return the dtype to keep rows in. The CPU's kernels are compiled for just three."""
     choices = (np.uint8, np.float32) if on_cpu else (np.uint8, np.float16, np.float32)
     return np.dtype(next((c for c in choices if np.can_cast(dtype, c)), np.float64))
+
+
+def is_mapped(rows: Array) -> bool:
+    """Tell whether `rows` is a view, of whatever class, of a read-only memory map."""
+    while isinstance(rows, np.ndarray | memoryview):
+        rows = rows.base if isinstance(rows, np.ndarray) else rows.obj
+    return isinstance(rows, mmap.mmap) and memoryview(rows).readonly
 
 
 class Part:
@@ -47,45 +72,55 @@ class Part:
         self, rows: Array, metric: Metric, algorithm: str, resources: Resources, room: int
     ) -> None:
         """Keep `rows`. A memory map, or rows too many for the device, stream in `room` bytes."""
-        backend = resources.backend
-        self.metric, self.algorithm = metric, algorithm
-        self.dtype = stored_dtype(rows.dtype, backend.xp is np)
-        self.is_mapped = isinstance(rows, np.memmap) and rows.mode == "r"
-        self.rows = rows
-        sample = Points.of(backend.put(rows[:1].astype(self.dtype)), metric, False)
-        job = Job(sample, 1, 1, False, resources)
+        self.metric, self.algorithm, self.delicate = metric, algorithm, False
+        self.rows, self.is_mapped = rows, is_mapped(rows) and not metric.sparse
+        job = Job(self._load(slice(1), resources).points, 1, 1, False, resources)
         screens.check_algorithm(algorithm, job)
 
-        n, d = rows.shape
-        built = max(s.row_bytes(sample.n_features) for s in screens.SCREENS if s.serves(job))
-        own = d * self.dtype.itemsize + (16 * sample.n_features if metric.embed else 0)
-        if self.is_mapped:
-            in_place = backend.xp is np and rows.dtype == self.dtype and rows.flags.c_contiguous
-            most = room / (built + 32 + (0 if in_place and not metric.embed else 2 * own))
-        elif backend.xp is np or n * (own + built) <= backend.capacity():
-            self.rows, most = backend.xp.empty((n, d), self.dtype), n
+        copy = None
+        if metric.sparse:
+            self.rows = conform(rows, np.dtype(np.float64), True).copy()
+            # Few enough rows for a query's scores to stay in cache, and its visits in memory.
+            most = min(resources.memory / 32, 1 << 22)
+            self._cuts = weighted_slices(np.diff(self.rows.indptr) + 128, most)
+            self._streams = False
         else:
-            self.rows, most = np.empty((n, d), self.dtype), room / (2 * own + built)
-        span = inspect(rows, "X", metric, resources, None if self.is_mapped else self.rows)
-        self.delicate = metric.is_delicate(span)
-        self._cuts = slices(n, min(most, 1 << 30))  # screens number rows in 32 bits
-        self._kept: Block | None = None
+            xp, most = self._place(job, room)
+            if not self.is_mapped:
+                copy = xp.empty(rows.shape, stored_dtype(rows.dtype, job.on_cpu))
+            self._cuts = slices(len(self), min(most, 1 << 30))  # screens number rows in 32 bits
+            self._streams = most < len(self)
+        if metric.is_precomputed:  # the queries hold the distances, so these rows are never read
+            self._cuts, self._streams = [slice(len(self))], False
+        self.delicate = metric.is_delicate(inspect(rows, "X", metric, resources, copy))
+        self.rows = self.rows if copy is None else copy
+        self._kept: list[Block] | None = None
 
     def __len__(self) -> int:
         return self.rows.shape[0]
 
     def blocks(self, resources: Resources) -> Iterator[Block]:
-        """Yield the rows in order. Only a block that is the whole part is kept for next time."""
-        for cut in self._cuts:
-            if self._kept is not None:
-                yield self._kept
-            elif len(self._cuts) == 1:
-                self._kept = self._load(cut, resources)
-                yield self._kept
-            else:
-                yield self._load(cut, resources)
+        """Yield the rows in order. Blocks are kept for next time unless they stream."""
+        loaded = (self._load(cut, resources) for cut in self._cuts)
+        if self._streams:
+            return loaded
+        self._kept = self._kept or list(loaded)
+        return iter(self._kept)
+
+    def _place(self, job: Job, room: int) -> tuple[ModuleType, float]:
+        """Return where a copy of dense rows belongs, and how many of them a block can hold."""
+        backend, (n, d), sample = job.resources.backend, self.rows.shape, job.points
+        dtype = stored_dtype(self.rows.dtype, job.on_cpu)
+        built = max(s.row_bytes(sample.n_features) for s in screens.SCREENS if s.serves(job))
+        own = d * dtype.itemsize + (8 * sample.n_features if self.metric.embed else 0)
+        if not self.is_mapped and (job.on_cpu or n * (own + built) <= backend.capacity()):
+            return backend.xp, n
+        if job.on_cpu and self.rows.dtype == dtype and self.rows.flags.c_contiguous:
+            own -= d * dtype.itemsize  # it is read in place
+        return np, room / (built + 32 + (own if job.on_cpu else 2 * own))
 
     def _load(self, cut: slice, resources: Resources) -> Block:
-        rows = namespace(self.rows).ascontiguousarray(self.rows[cut], self.dtype)
-        points = Points.of(resources.backend.put(rows), self.metric, self.delicate)
-        return Block(points, self.algorithm)
+        backend = resources.backend
+        rows = self.rows if cut.stop == len(self) and not cut.start else self.rows[cut]
+        rows = backend.put(prepare(rows, self.metric, backend.xp is np))
+        return Block(points_of(rows, self.metric, self.delicate), self.algorithm)

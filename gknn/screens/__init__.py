@@ -3,12 +3,15 @@
 from gknn.screens.base import Job, Screen
 from gknn.screens.cpu import startup
 from gknn.screens.matmul import Matmul32, Matmul64
-from gknn.screens.reference import Reference
+from gknn.screens.reference import Precomputed, Reference
+from gknn.screens.sparse import Sparse
 
 # From the least precise to the most: a screen hands queries on to a later one.
 SCREENS: list[type[Screen]] = [
     Matmul32,
     Matmul64,
+    Sparse,
+    Precomputed,
     Reference,
 ]
 HINTS = ("auto", "brute", "kd_tree", "ball_tree")  # scikit-learn's names leave the choice to us

@@ -39,7 +39,7 @@ class Job(NamedTuple):
     @property
     def is_dense_formula(self) -> bool:
         """Whether distances are the metric's formula over dense rows, as fast screens assume."""
-        return self.points.is_dense_formula
+        return self.points.metric.is_dense_formula
 
 
 class Cost(NamedTuple):

@@ -1,8 +1,11 @@
 """No screen at all: every query against every row. This is the specification."""
 
-from gknn.backends import Array
+import numpy as np
+
+from gknn.backends import Array, widen
+from gknn.core.layout import is_sparse
 from gknn.core.points import Points
-from gknn.core.topk import Found, k_smallest, merge
+from gknn.core.topk import Found, k_smallest, merge, nearest_pairs
 from gknn.screens.base import Cost, Job, Resources, Screen
 from gknn.threads import run, slices
 
@@ -14,12 +17,12 @@ class Reference(Screen):
 
     @classmethod
     def serves(cls, job: Job) -> bool:
-        return True
+        return not job.points.metric.is_precomputed
 
     @classmethod
     def cost(cls, job: Job) -> Cost:
-        pair = (job.points.n_features + 6) * (1.5e-9 if job.on_cpu else 3e-11)
-        return Cost(0.0, len(job.points) * pair)
+        cell = 3e-8 if not job.is_dense_formula else 1.5e-9 if job.on_cpu else 3e-11
+        return Cost(0.0, len(job.points) * (job.points.row_cells + 6) * cell)
 
     def search(
         self, queries: Points, k: int, limits: Array, resources: Resources
@@ -32,7 +35,7 @@ class Reference(Screen):
         def table(mine: Array, span: slice) -> Array:
             rows = xp.arange(span.start, span.stop)
             distances = xp.empty((len(mine), len(rows)))
-            for piece in slices(len(rows), 2 * cells / (len(mine) * points.n_features)):
+            for piece in slices(len(rows), 2 * cells / (len(mine) * points.row_cells)):
                 distances[:, piece] = queries.distances(mine[:, None], points, rows[None, piece])
             return distances
 
@@ -46,6 +49,39 @@ class Reference(Screen):
                     best = merge(so_far, Found(best.distances, best.rows + span.start), k)
                 found.put(batch, best)
 
-            widest = max(k, spans[0].stop, points.n_features)
+            widest = max(k, spans[0].stop, points.row_cells)
             run(answer, slices(len(queries), cells / widest), resources.threads)
         return found, xp.arange(0)
+
+
+class Precomputed(Screen):
+    """The reference where each query lists its distances. A sparse one may list fewer than k."""
+
+    name = "reference"
+
+    @classmethod
+    def serves(cls, job: Job) -> bool:
+        return job.points.metric.is_precomputed
+
+    @classmethod
+    def cost(cls, job: Job) -> Cost:
+        return Cost(0.0, len(job.points) * 3e-9)
+
+    def search(
+        self, queries: Points, k: int, limits: Array, resources: Resources
+    ) -> tuple[Found, Array]:
+        found, given = Found.nothing(len(queries), k, np), queries.values
+
+        def from_table(batch: slice) -> None:
+            found.put(batch, k_smallest(widen(given[batch]), k))
+
+        def from_graph(batch: slice) -> None:
+            edges = given[batch].tocoo()
+            found.put(batch, nearest_pairs(edges.row, edges.col, edges.data, edges.shape[0], k))
+
+        if is_sparse(given):
+            answer, width = from_graph, max(k, np.diff(given.indptr).max())
+        else:
+            answer, width = from_table, len(self.points)
+        run(answer, slices(len(queries), resources.tile_bytes / (8 * width)), resources.threads)
+        return found, np.arange(0)

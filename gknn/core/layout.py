@@ -1,0 +1,64 @@
+"""What differs between dense rows and sparse ones, which are CSR with sorted, distinct columns."""
+
+import sys
+from typing import Any
+
+import numpy as np
+
+from gknn.backends import Array, move, namespace
+
+
+def is_sparse(data: Any) -> bool:
+    """Tell whether `data` is a SciPy sparse matrix or array, without importing SciPy."""
+    sparse = sys.modules.get("scipy.sparse")
+    return sparse is not None and sparse.issparse(data)
+
+
+def canonical(matrix: Any) -> Any:
+    """Return `matrix` as CSR with sorted, distinct columns. Stored zeros stay."""
+    rows = matrix.tocsr()
+    if not rows.has_canonical_format:
+        rows = rows.copy()
+        rows.sum_duplicates()
+    return rows
+
+
+def stored(rows: Array) -> Array:
+    """Return the values that `rows` stores."""
+    return rows.data if is_sparse(rows) else rows
+
+
+def row_cells(rows: Array) -> int:
+    """Return how many numbers a row takes up, on average; a sparse one stores its columns too."""
+    return 2 * rows.nnz // max(1, rows.shape[0]) + 1 if is_sparse(rows) else rows.shape[1]
+
+
+def conform(rows: Array, dtype: np.dtype, sparse: bool | None) -> Array:
+    """Return `rows` in `dtype`, and sparse, or dense in C order, or for None whichever they are."""
+    if is_sparse(rows):
+        rows = rows.astype(dtype, copy=False)
+        return rows.toarray() if sparse is False else rows
+    rows = namespace(rows).ascontiguousarray(rows, dtype)
+    if not sparse:
+        return rows
+    from scipy.sparse import csr_array
+
+    return csr_array(move(rows, np))
+
+
+def stack(pieces: list[Array]) -> Array:
+    """Return the rows of `pieces`, one after another; on the host if any of them is."""
+    if len(pieces) == 1:
+        return pieces[0]
+    if is_sparse(pieces[0]):
+        return sys.modules["scipy.sparse"].vstack(pieces, format="csr")
+    homes = {namespace(piece) for piece in pieces}
+    xp = np if np in homes else homes.pop()
+    return xp.concatenate([move(piece, xp) for piece in pieces])
+
+
+def weighted_slices(weights: np.ndarray, most: float) -> list[slice]:
+    """Cut a sequence into slices that weigh no more than `most` and one item."""
+    shares = (np.cumsum(weights) - weights) // max(1, int(most))
+    edges = [0, *(np.flatnonzero(np.diff(shares)) + 1).tolist(), len(weights)]
+    return list(map(slice, edges, edges[1:]))

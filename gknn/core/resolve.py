@@ -1,0 +1,128 @@
+"""Turns a user's `metric`, `p` and `metric_params` into a `Metric`."""
+
+from dataclasses import replace
+from functools import partial
+from math import inf, sqrt
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from gknn.backends import Array, as_array, to_host, widen
+from gknn.core import covariance, embeddings, formulas
+from gknn.core.checks import LARGEST, Span
+from gknn.core.layout import is_sparse
+from gknn.core.metrics import ALIASES, METRICS, Metric
+
+
+def resolve(name: Any, p: Any, params: dict[str, Any] | None, X: Array) -> Metric:
+    """Return the metric that these arguments describe, for searching the rows `X`.
+
+    A `Metric` stays as it is, so that shards of one set of rows can share it.
+    """
+    if isinstance(name, Metric):
+        return name
+    if not isinstance(params, dict | None):
+        raise ValueError(f"metric_params must be a dict, not {params!r}.")
+    given = dict(params or {})
+    if callable(name):
+        name, params = "pyfunc", given | {"func": name}
+    elif type(name).__module__.startswith("sklearn.metrics"):
+        name, params = _unpack(name)
+    metric, params = _look_up(name, p, dict(params or {}))
+    if is_sparse(X) and (metric.embed or metric.allow_nan or params.keys() & {"w", "V", "VI"}):
+        weighted = " with weights" * ("w" in params)
+        raise ValueError(f"Metric {name!r}{weighted} not valid for sparse input. Use a dense X.")
+    for key, value in params.items():
+        metric, value = APPLY[key](metric, value, X)
+        given |= {key: value} if key in given or key in ("V", "VI") else {}
+    return replace(metric, params=given, sparse=is_sparse(X))
+
+
+def _look_up(name: Any, p: Any, params: dict[str, Any]) -> tuple[Metric, dict[str, Any]]:
+    """Return the table's entry, and the parameters that are still to be applied to it."""
+    if not isinstance(name, str) or (name := ALIASES.get(name, name)) not in METRICS:
+        raise ValueError(
+            f"Unknown metric {name!r}. Pass a function, or one of: {', '.join(sorted(METRICS))}."
+        )
+    metric = METRICS[name]
+    if name == "pyfunc":
+        if not callable(function := params.pop("func", None)):
+            raise ValueError("The metric pyfunc needs a function, as metric_params['func'].")
+        return replace(metric, function=partial(function, **params)), {}
+    if name == "minkowski":
+        if not isinstance(p := params.pop("p", p), Real) or not float(p) > 0:
+            raise ValueError(f"p must be a number above 0, not {p!r}.")
+        special = {1.0: "manhattan", 2.0: "euclidean", inf: "chebyshev"}.get(float(p))
+        metric = METRICS[special] if special else replace(metric, p=float(p))
+    if unknown := [key for key in params if key not in metric.takes]:
+        raise ValueError(f"The metric {name} takes no parameter {unknown[0]!r}.")
+    params = dict.fromkeys(metric.takes) | params
+    return metric, {key: value for key, value in params.items() if key != "w" or value is not None}
+
+
+def _unpack(metric: Any) -> tuple[str, dict[str, Any]]:
+    """Return the name and parameters of one of scikit-learn's `DistanceMetric` objects."""
+    name = type(metric).__name__.lower().partition("distance")[0]
+    p, vector, matrix, *rest = metric.__getstate__()
+    if name == "pyfunc":
+        return name, rest[1] | {"func": rest[0]}
+    return name, {
+        "minkowski": {"p": p, "w": vector if len(vector) else None},
+        "seuclidean": {"V": vector},
+        "mahalanobis": {"VI": matrix},
+    }.get(name, {})
+
+
+def _weigh(metric: Metric, w: Any, X: Array) -> tuple[Metric, np.ndarray]:
+    w = _numbers(w, "w", X.shape[1:])
+    if not (w >= 0).all():
+        raise ValueError(f"The weights w must be 0 or more, but one is {w.min()}.")
+    with np.errstate(over="ignore"):
+        factors = np.sign(w) if metric.formula.peak else w ** (1 / metric.p)
+    return _embedded(metric, "w", embeddings.scaled, factors, X), w
+
+
+def _standardise(metric: Metric, V: Any, X: Array) -> tuple[Metric, np.ndarray]:
+    V = covariance.variances(X) if V is None else _numbers(V, "V", X.shape[1:])
+    if not (V > 0).all():
+        raise ValueError(f"The variances V must be above 0, but one is {V.min()}.")
+    return _embedded(metric, "V", embeddings.scaled, 1 / np.sqrt(V), X), V
+
+
+def _whiten(metric: Metric, VI: Any, X: Array) -> tuple[Metric, np.ndarray]:
+    VI = covariance.inverse_covariance(X) if VI is None else _numbers(VI, "VI", X.shape[1:] * 2)
+    if not np.isfinite(VI).all():
+        raise ValueError("VI, the inverse covariance, must be finite.")
+    if (triangle := covariance.factor(VI)) is None:
+        return replace(metric, formula=formulas.NONE, function=partial(_indefinite, VI=VI)), VI
+    return _embedded(metric, "VI", embeddings.mixed, triangle, X), VI
+
+
+APPLY = {"w": _weigh, "V": _standardise, "VI": _whiten}
+
+
+def _embedded(metric: Metric, key: str, embed: Any, factors: np.ndarray, X: Array) -> Metric:
+    sizes = np.abs(factors[factors != 0])
+    stretch = Span(float(sizes.min(initial=1)), float(sizes.max(initial=1)) * len(factors))
+    if not stretch.largest <= LARGEST:
+        raise ValueError(f"{key} scales a column so much that distances would overflow.")
+    embed = partial(embed, origin=widen(to_host(X[:1]))[0], factors=factors)
+    return replace(metric, embed=embed, stretch=stretch)
+
+
+def _indefinite(a: np.ndarray, b: np.ndarray, VI: np.ndarray) -> float:
+    """Mahalanobis for a matrix with a negative eigenvalue, which no coordinates can express."""
+    if (square := float((a - b) @ VI @ (a - b))) < 0:
+        raise ValueError("VI is not positive semi-definite: a squared distance is negative.")
+    return sqrt(square)
+
+
+def _numbers(value: Any, key: str, shape: tuple[int, ...]) -> np.ndarray:
+    array = to_host(as_array(value))
+    if array.dtype.kind not in "biuf" or array.shape != shape:
+        raise ValueError(
+            f"{key} must hold numbers in the shape {shape}, as X has {shape[0]} features, but it "
+            f"has dtype {array.dtype} and shape {array.shape}."
+        )
+    return np.array(array, np.float64)
