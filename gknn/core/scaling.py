@@ -1,0 +1,113 @@
+"""Brings columns to one scale, with statistics that do not depend on how rows are grouped.
+
+Sums are exact: each term is rounded, on its own, to a fixed-point integer, and integers add alike
+in any order and on any backend.
+"""
+
+from collections.abc import Callable, Iterable, Iterator
+from fractions import Fraction
+from functools import partial, reduce
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gknn.backends import Array, move, namespace, to_host, widen
+from gknn.threads import slices
+
+METHODS = ("minmax", "zscore", "sigmoid")
+LIMB = 40  # bits; 2^22 limbs can be added in an int64
+ONE = 1 << 2 * LIMB  # in fixed point
+
+# over_blocks(task) gives task(block) for each block of rows, in any order. Tasks can be pickled.
+OverBlocks = Callable[[Callable[[Array], Any]], Iterable[Any]]
+
+
+class Scaling(NamedTuple):
+    """Maps a column to (x - centre) / spread, and with "sigmoid" to the logistic function of that.
+
+    A column with no spread becomes 0. NaN stays NaN.
+    """
+
+    method: str
+    centre: np.ndarray
+    spread: np.ndarray
+
+    def apply(self, rows: Array) -> Array:
+        """Return `rows` scaled, in float64, where they are."""
+        xp, varies = namespace(rows), self.spread > 0
+        centre, spread = move(self.centre, xp), move(np.where(varies, self.spread, np.inf), xp)
+        height = move(varies.astype(np.float64), xp)
+        scaled = xp.empty(rows.shape)
+        with np.errstate(over="ignore", under="ignore"):
+            for piece in pieces(rows):
+                scores = (widen(rows[piece]) - centre) / spread
+                is_sigmoid = self.method == "sigmoid"
+                scaled[piece] = height / (1.0 + xp.exp(-scores)) if is_sigmoid else scores + 0.0
+        return scaled
+
+    def undo(self, scaled: Array) -> Array:
+        """Return the rows that `apply` maps to `scaled`, but for rounding."""
+        xp, scores = namespace(scaled), widen(scaled)
+        if self.method == "sigmoid":
+            scores = xp.where(move(self.spread > 0, xp), scores, 0.5)
+            if bool(((scores <= 0) | (scores >= 1)).any()):
+                raise ValueError("Only values strictly between 0 and 1 have an inverse sigmoid.")
+            scores = xp.log(scores / (1.0 - scores))
+        return scores * move(self.spread, xp) + move(self.centre, xp)
+
+
+def learn(method: str, over_blocks: OverBlocks) -> Scaling:
+    """Learn from checked rows: one pass for "minmax", three for the others. NaN is skipped."""
+    low, high, counts = reduce(_join, over_blocks(_extent))
+    low, high = (np.where(counts > 0, bound, 0.0) + 0.0 for bound in (low, high))  # never -0.0
+    if method == "minmax":
+        return Scaling(method, low, high - low)
+    unit = np.ldexp(1.0, np.frexp(high - low)[1])  # a power of two that no offset exceeds
+
+    def means(origin: np.ndarray, squared: bool) -> Iterator[Fraction]:
+        totals = sum(over_blocks(partial(_total, origin=origin, unit=unit, squared=squared)))
+        return map(Fraction, totals, np.maximum(counts, 1).astype(object) * ONE)
+
+    offsets = zip(low, unit, means(low, False), strict=True)
+    centre = np.array([float(Fraction(a) + Fraction(b) * mean) for a, b, mean in offsets])
+    return Scaling(method, centre, np.sqrt([float(v) for v in means(centre, True)]) * unit)
+
+
+def pieces(rows: Array) -> list[slice]:
+    """Cut `rows` into pieces whose float64 copies are small."""
+    cells = 1 << (16 if namespace(rows) is np else 22)
+    return slices(rows.shape[0], cells / rows.shape[1])
+
+
+def _extent(rows: Array) -> tuple[np.ndarray, ...]:
+    """Return each column's least value, greatest value and number of values."""
+    xp, d = namespace(rows), rows.shape[1]
+    extent: tuple[np.ndarray, ...] = np.full(d, np.inf), np.full(d, -np.inf), np.zeros(d, np.int64)
+    for piece in pieces(rows):
+        low = high = widen(rows[piece])
+        counts = np.full(d, len(low))
+        if bool((missing := xp.isnan(low)).any()):
+            low, high = xp.where(missing, np.inf, low), xp.where(missing, -np.inf, high)
+            counts -= to_host(missing.sum(axis=0))
+        extent = _join(extent, (to_host(low.min(axis=0)), to_host(high.max(axis=0)), counts))
+    return extent
+
+
+def _join(a: tuple[np.ndarray, ...], b: tuple[np.ndarray, ...]) -> tuple[np.ndarray, ...]:
+    return np.minimum(a[0], b[0]), np.maximum(a[1], b[1]), a[2] + b[2]
+
+
+def _total(rows: Array, origin: np.ndarray, unit: np.ndarray, squared: bool) -> Any:
+    """Sum each column's (x - origin) / unit, or its square, as a fixed-point Python int."""
+    xp, total = namespace(rows), np.zeros(rows.shape[1], object)
+    origin, unit = move(origin, xp), move(unit, xp)
+    for piece in pieces(rows):
+        with np.errstate(under="ignore"):
+            terms = (widen(rows[piece]) - origin) / unit
+            terms = xp.fmax(terms * terms if squared else terms, 0.0)  # NaN becomes 0
+        for shift in (LIMB, 0):
+            terms *= 2.0**LIMB
+            limbs = terms.astype(np.int64)
+            terms -= limbs
+            total += to_host(limbs.sum(axis=0)).astype(object) << shift
+    return total

@@ -1,0 +1,164 @@
+"""What every neighbours estimator does: hold an index, and the scaler in front of it."""
+
+from collections.abc import Mapping
+from copy import deepcopy
+from typing import Any, Self
+
+import numpy as np
+from scipy.sparse import issparse
+from sklearn.base import MultiOutputMixin
+
+from gknn import backends
+from gknn.backends import Array, like, namespace
+from gknn.core import scaling
+from gknn.core.checks import check_count
+from gknn.estimators.inputs import check_cells, check_choice, read_metric, read_rows
+from gknn.estimators.scaler import Scaler
+from gknn.estimators.state import State, Stateful, pack, unpack
+from gknn.index import Index, Plan
+
+
+class Neighbors(MultiOutputMixin, Stateful):
+    """The parameters that all share.
+
+    Parameters
+    ----------
+    metric, p, metric_params, algorithm, backend, n_jobs, memory_limit
+        As for `Index`. scikit-learn's names for `algorithm` leave the choice to gknn.
+    leaf_size
+        Accepted for scikit-learn's sake; it has no effect.
+    scale
+        None, or the method of a `Scaler` that is learned in `fit` and applied to every query.
+    """
+
+    _held: tuple[str, ...] = ("_index", "_kind")
+    algorithm: str
+    backend: str
+    leaf_size: int
+    memory_limit: int | None
+    metric: Any
+    metric_params: dict[str, Any] | None
+    n_jobs: int | None
+    p: float | None
+    scale: str | None
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Index the rows `X`."""
+        self._forget()
+        return self.partial_fit(X)
+
+    def partial_fit(self, X: Any, y: Any = None) -> Self:
+        """Add the rows `X` to those so far. The scaler keeps what it learned from the first."""
+        self._add(self._read_new(X), X)
+        return self
+
+    def plan(self, n_queries: int, k: int) -> Plan:
+        """Say which backend and screen a search of this size would use."""
+        self._check_fitted()
+        return self._index.plan(n_queries, k)
+
+    def _check_parameters(self) -> None:
+        """Refuse bad parameters, other than those that the index checks."""
+        check_count(self.leaf_size, "leaf_size")
+        check_choice(self.scale, "scale", (None, *scaling.METHODS))
+        if self.scale is not None and self._metric_is("precomputed"):
+            raise ValueError("Precomputed distances have no columns to scale. Set scale=None.")
+
+    def _read_new(self, X: Any) -> Array:
+        """Return the training rows in `X`, which may be a fitted estimator or a tree."""
+        self._check_parameters()
+        if isinstance(X, Neighbors) or hasattr(X, "query_radius"):
+            X = self._rows_of(X)
+        return read_rows(self, X, reset=not self.__sklearn_is_fitted__())
+
+    def _rows_of(self, other: Any) -> Array:
+        if isinstance(other, Neighbors):
+            other._check_fitted()
+            if other.scaler_ is not None:
+                raise ValueError("X is an estimator that has scaled its rows. Pass the rows.")
+            rows, theirs = other._index.data, other.effective_metric_
+        else:
+            metric = next(part for part in other.__getstate__() if hasattr(part, "rdist_to_dist"))
+            rows, theirs = np.asarray(other.data), read_metric(metric, None, None)[0]
+        if theirs != read_metric(self.metric, self.p, self.metric_params)[0]:
+            raise ValueError(f"X was built for the metric {theirs!r}. Set metric to the same.")
+        return rows
+
+    def _add(self, rows: Array, given: Any) -> None:
+        """Index `rows`, which are a view of what the user has `given`."""
+        if self.__sklearn_is_fitted__():
+            self._index.add(self._scaled(self._checked(rows)))
+            self.n_samples_fit_ = len(self._index)
+            return
+        self._note_metric()
+        self.scaler_: Scaler | None = None
+        with backends.select(self.backend, rows).active():
+            if self.scale is not None:
+                self.scaler_ = Scaler(self.scale)._learn(rows, self._metric_is("nan_euclidean"))
+            self._build(self._scaled(rows), self.backend)
+            self._kind = None if issparse(rows) else like(namespace(rows).empty(0), given)
+
+    def _note_metric(self) -> None:
+        effective = read_metric(self.metric, self.p, self.metric_params)
+        self.effective_metric_, params = effective
+        self.effective_metric_params_ = params if callable(effective[0]) else deepcopy(params)
+
+    def _build(self, rows: Array, backend: str) -> None:
+        metric, params, p = self.effective_metric_, dict(self.effective_metric_params_), 2
+        if not callable(metric):
+            p = params.pop("p", 2)
+            params = {name: value for name, value in params.items() if value is not None}
+        options = backend, self.algorithm, self.n_jobs, self.memory_limit
+        self._index = Index(rows, metric, p, *options, metric_params=params or None)
+        self._kind = None
+        self.n_samples_fit_, self.n_features_in_ = rows.shape
+
+    def _read_queries(self, X: Any) -> Array | None:
+        """Return the checked queries, not yet scaled. None stands for the training rows."""
+        self._check_fitted()
+        return None if X is None else self._checked(read_rows(self, X, reset=False))
+
+    def _checked(self, rows: Array) -> Array:
+        if issparse(rows):
+            return rows
+        with self._index.backend.active():
+            rows = rows if namespace(rows) is np else self._index.backend.put(rows)
+            check_cells(rows, self._index.metric.allow_nan)
+        return rows
+
+    def _scaled(self, rows: Array | None) -> Array | None:
+        return rows if rows is None or self.scaler_ is None else self.scaler_._apply(rows)
+
+    def _deliver(self, result: Array, X: Any) -> Any:
+        """Return `result` as the kind of array that the queries `X` are. Text stays on the host."""
+        is_text = result.dtype.kind not in "biuf"
+        return result if is_text else like(result, self._kind if X is None else X)
+
+    def _metric_is(self, name: str) -> bool:
+        return isinstance(self.metric, str) and self.metric == name
+
+    def _export(self) -> State:
+        scaler = {} if self.scaler_ is None else self.scaler_._export()
+        return pack("rows", self._index.data) | scaler
+
+    def _restore(self, state: Mapping[str, np.ndarray]) -> None:
+        self._check_parameters()
+        self._note_metric()
+        self._load(state, self.backend)
+
+    def _revive(self, state: State) -> None:
+        self._load(state, "numpy" if self.backend == "numpy" else "auto")  # a GPU is not required
+
+    def _load(self, state: Mapping[str, np.ndarray], backend: str) -> None:
+        self.scaler_ = None
+        if "centre" in state:
+            self.scaler_ = Scaler(state["method"].item())
+            self.scaler_._restore(state)
+        self._build(unpack("rows", state), backend)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = self.scale is None
+        tags.input_tags.pairwise = tags.input_tags.positive_only = self._metric_is("precomputed")
+        tags.input_tags.allow_nan = self._metric_is("nan_euclidean")
+        return tags

@@ -1,0 +1,132 @@
+"""Reads what users pass to estimators, and refuses it in scikit-learn's words where it has some."""
+
+import re
+import warnings
+from collections.abc import Collection
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from scipy.sparse import issparse
+from sklearn.utils.validation import check_array, validate_data
+
+from gknn.backends import Array, as_array, namespace, to_host
+from gknn.core.checks import as_rows, check_values
+from gknn.core.scaling import pieces
+
+
+def read_rows(estimator: Any, X: Any, reset: bool) -> Array:
+    """View `X` as rows. Note its width and column names on `estimator`, or else compare them."""
+    if issparse(X):
+        rows = X
+    else:
+        try:
+            rows = as_rows(X, "X")
+        except ValueError:
+            if namespace(X) is not np:
+                raise
+            rows = check_array(X, ensure_all_finite=False, input_name="X", estimator=estimator)
+            if not hasattr(X, "columns"):  # a data frame's missing values have become NaN
+                raise
+    is_named = hasattr(X, "columns") or hasattr(estimator, "feature_names_in_")
+    if reset and not is_named:
+        estimator.n_features_in_ = rows.shape[-1]
+    elif is_named or rows.shape[-1] != estimator.n_features_in_:
+        validate_data(estimator, X if is_named else rows, reset=reset, skip_check_array=True)
+    return rows
+
+
+def check_cells(rows: Array, allow_nan: bool = False, name: str = "X") -> None:
+    """Refuse dense rows that hold NaN, infinity or a value too large, naming the cell."""
+    for piece in pieces(rows):
+        check_values(rows[piece], name, piece.start, allow_nan)
+
+
+def read_targets(y: Any, n_rows: int | None) -> np.ndarray:
+    """Return `y` on the host, with one value or one row of values for each of `n_rows` rows."""
+    if y is None:
+        raise ValueError("This estimator requires y to be passed, but the target y is None.")
+    if np.ma.is_masked(y):
+        raise ValueError("y has masked values. Fill them or drop their rows.")
+    targets = np.asarray(y.toarray() if issparse(y) else to_host(as_array(y)))
+    if targets.dtype.kind == "c":
+        raise ValueError("Complex data not supported: y must be real.")
+    if targets.ndim not in (1, 2) or 0 in targets.shape[1:]:
+        raise ValueError(f"y must be 1-D, or rows by outputs, but its shape is {targets.shape}.")
+    if n_rows is not None and len(targets) != n_rows:
+        raise ValueError(
+            f"X and y have inconsistent numbers of samples: {n_rows} and {len(targets)}."
+        )
+    return targets
+
+
+def read_numbers(values: np.ndarray, name: str) -> np.ndarray:
+    """Return a float64 copy of `values`, which must be finite."""
+    try:
+        numbers = values.astype(np.float64)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{name} must hold numbers: {error}") from error
+    if not np.isfinite(numbers).all():
+        row = np.argwhere(~np.isfinite(numbers))[0, 0]
+        what = "NaN" if np.isnan(numbers[row]).any() else "infinity"
+        raise ValueError(f"{name} contains {what} at row {row}. Replace it.")
+    return numbers
+
+
+def read_weights(sample_weight: Any, n_rows: int) -> np.ndarray | None:
+    """Return a float64 weight for each of `n_rows` rows, or None if there are none."""
+    if sample_weight is None:
+        return None
+    weights = np.asarray(to_host(as_array(sample_weight)))
+    if weights.shape not in ((), (n_rows,)):
+        raise ValueError(f"sample_weight must have shape {(n_rows,)}, not {weights.shape}.")
+    weights = read_numbers(np.broadcast_to(weights, n_rows), "sample_weight")
+    if weights.min() < 0:
+        raise ValueError(f"sample_weight is negative at row {weights.argmin()}.")
+    return weights
+
+
+def check_choice(value: Any, name: str, choices: Collection[str | None]) -> None:
+    """Refuse a `value` of the parameter `name` that is not among `choices`."""
+    if not (value is None or isinstance(value, str)) or value not in choices:
+        raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}.")
+
+
+def is_number(value: Any) -> bool:
+    """Tell whether `value` is one real number."""
+    return isinstance(value, Real) and not isinstance(value, bool)
+
+
+def read_metric(metric: Any, p: Any, params: Any) -> tuple[Any, dict[str, Any]]:
+    """Return what scikit-learn calls the effective metric, and its parameters, `p` among them."""
+    if not (params is None or isinstance(params, dict)):
+        raise ValueError(f"metric_params must be a dict or None, not {params!r}.")
+    if p is not None and not (is_number(p) and p > 0):
+        raise ValueError(f"p must be a number above 0, not {p!r}.")
+    params = dict(params or {})
+    if "p" in params and p is not None:
+        message = "Parameter p is found in metric_params, so the estimator's own p is ignored."
+        warnings.warn(message, SyntaxWarning, stacklevel=2)
+    if hasattr(metric, "rdist_to_dist"):
+        metric, params = _unpack(metric)
+    if not (isinstance(metric, str) and metric in ("minkowski", "p")):
+        return metric, params
+    p, w = params.pop("p", 2 if p is None else p), params.pop("w", None)
+    if w is None and p in (1, 2, np.inf):
+        return {1: "manhattan", 2: "euclidean", np.inf: "chebyshev"}[p], params
+    return "minkowski", params | {"p": p, "w": w}
+
+
+def _unpack(metric: Any) -> tuple[Any, dict[str, Any]]:
+    """Return the name and parameters of one of scikit-learn's `DistanceMetric` objects."""
+    name = re.sub(r"Distance\d*$", "", type(metric).__name__).lower()
+    p, vector, matrix, *function = metric.__getstate__()
+    if function:
+        return function[0], dict(function[1])
+    vector = np.asarray(vector) if len(vector) else None
+    params: dict[str, dict[str, Any]] = {
+        "minkowski": {"p": p, "w": vector},
+        "seuclidean": {"V": vector},
+        "mahalanobis": {"VI": np.asarray(matrix)},
+    }
+    return name, params.get(name, {})

@@ -1,0 +1,144 @@
+"""The regressors."""
+
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.base import RegressorMixin
+
+from gknn.backends import Array, as_array, to_host
+from gknn.core import vote
+from gknn.core.topk import Found
+from gknn.estimators.inputs import read_numbers, read_targets, read_weights
+from gknn.estimators.predictors import KPredictor, Predictor, RadiusPredictor, stack
+from gknn.estimators.state import State
+from gknn.estimators.targets import Column
+
+
+class Estimate(NamedTuple):
+    """All that one search says about each query."""
+
+    values: Array  # as from `predict`
+    distances: Array  # (n_queries, k), to the rows that voted
+    rows: Array
+
+
+class Regressor(RegressorMixin, Predictor):
+    """Averages targets, for one output or several."""
+
+    _held = (*Predictor._held, "_is_2d")
+    _outputs: list[Column]
+
+    def predict(self, X: Any) -> Array:
+        """Return each query's value. With `X=None`, each training row's, from the others."""
+        return self._average(lambda: self._tables(X), X)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Return R², averaged over the outputs."""
+        from sklearn.metrics import r2_score
+
+        predicted = to_host(as_array(self.predict(X)))
+        weights = read_weights(sample_weight, len(predicted))
+        return float(r2_score(read_targets(y, len(predicted)), predicted, sample_weight=weights))
+
+    def _average(self, tables: Callable[[], Iterable[Found]], X: Any) -> Array:
+        n_unanswered = 0
+
+        def count(found: Found) -> Iterator[Array]:
+            nonlocal n_unanswered
+            weights = self._weigh(found)
+            silent = self._unanswered(weights)
+            n_unanswered += 0 if silent is None else int(silent.sum())
+            for targets in self._outputs:
+                means = vote.average(targets[found.rows], weights)
+                if silent is not None:
+                    means[silent] = np.nan
+                yield means
+
+        columns = self._gather(tables, count)
+        if n_unanswered:
+            warnings.warn(
+                "One or more samples have no neighbors within specified radius; predicting NaN. "
+                f"Their number is {n_unanswered}.",
+                stacklevel=3,
+            )
+        with self._index.backend.active():
+            return self._deliver(stack(columns, self._is_2d), X)
+
+    def _prepare(self, y: np.ndarray, classes: Any, is_first: bool) -> Callable[[], None]:
+        columns = read_numbers(y, "y").reshape(len(y), -1).T
+        if is_first:
+            self._outputs, self._is_2d = list(map(Column, columns)), y.ndim == 2
+            return lambda: None
+        self._check_outputs(len(columns))
+
+        def commit() -> None:
+            for targets, column in zip(self._outputs, columns, strict=True):
+                targets.extend(column)
+
+        return commit
+
+    def _export(self) -> State:
+        targets = stack([column.values for column in self._outputs], self._is_2d)
+        return super()._export() | {"targets": targets}
+
+    def _load(self, state: Mapping[str, np.ndarray], backend: str) -> None:
+        super()._load(state, backend)
+        self._prepare(read_targets(state["targets"], self.n_samples_fit_), None, is_first=True)
+
+
+class KNeighborsRegressor(Regressor, KPredictor):
+    """Gives each query the weighted mean target of its `n_neighbors` nearest rows.
+
+    The parameters are those of `KNeighborsClassifier`.
+    """
+
+    def __init__(
+        self,
+        n_neighbors: int = 5,
+        *,
+        weights: vote.Weighting = "uniform",
+        temperature: float = 1.0,
+        algorithm: str = "auto",
+        leaf_size: int = 30,
+        metric: Any = "minkowski",
+        p: float | None = 2,
+        metric_params: dict[str, Any] | None = None,
+        n_jobs: int | None = None,
+        scale: str | None = None,
+        backend: str = "auto",
+        memory_limit: int | None = None,
+    ) -> None:
+        self._keep(locals())
+
+    def vote(self, X: Any) -> Estimate:
+        """Return the values and the neighbours of the queries `X`, from one search."""
+        found = self._search(X)
+        values = self._average(lambda: self._batches(found), X)
+        return Estimate(values, *(self._deliver(table, X) for table in found))
+
+
+class RadiusNeighborsRegressor(Regressor, RadiusPredictor):
+    """Gives each query the weighted mean target within `radius`; NaN, and a warning, if none.
+
+    The other parameters are those of `KNeighborsClassifier`.
+    """
+
+    def __init__(
+        self,
+        radius: float = 1.0,
+        *,
+        weights: vote.Weighting = "uniform",
+        temperature: float = 1.0,
+        algorithm: str = "auto",
+        leaf_size: int = 30,
+        metric: Any = "minkowski",
+        p: float | None = 2,
+        metric_params: dict[str, Any] | None = None,
+        n_jobs: int | None = None,
+        scale: str | None = None,
+        backend: str = "auto",
+        memory_limit: int | None = None,
+    ) -> None:
+        self._keep(locals())

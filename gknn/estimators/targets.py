@@ -1,0 +1,162 @@
+"""What each training row votes with: its label or value, and its weight."""
+
+from collections.abc import Mapping
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+
+from gknn.backends import Array, move, namespace
+from gknn.estimators.inputs import is_number
+
+
+class Column:
+    """A value per training row, on the host and wherever else it has been asked for."""
+
+    def __init__(self, values: np.ndarray) -> None:
+        self._buffers: dict[ModuleType, Array] = {np: np.ascontiguousarray(values)}
+        self._length = len(values)
+
+    def __getitem__(self, rows: Array) -> Array:
+        """Return the values of `rows`, where those are."""
+        xp = namespace(rows)
+        if xp not in self._buffers:
+            self._buffers[xp] = move(self._buffers[np], xp)
+        return self._buffers[xp][rows]
+
+    @property
+    def values(self) -> np.ndarray:
+        return self._buffers[np][: self._length]
+
+    def extend(self, values: np.ndarray) -> None:
+        """Append `values`. Room doubles, so that the cost follows the number added."""
+        start, stop = self._length, self._length + len(values)
+        for xp, buffer in list(self._buffers.items()):
+            if stop > len(buffer):
+                self._buffers[xp] = xp.zeros(2 * stop, buffer.dtype)
+                self._buffers[xp][:start] = buffer[:start]
+            self._buffers[xp][start:stop] = move(values, xp)
+        self._length = stop
+
+
+class Labels:
+    """One output's classes, in order, and the position among them of each row's label."""
+
+    def __init__(self, classes: np.ndarray, codes: np.ndarray) -> None:
+        self.classes, self.codes = classes, Column(codes)
+        self.counts = np.bincount(codes, minlength=len(classes))
+
+    @classmethod
+    def of(cls, labels: np.ndarray, declared: Any = None) -> "Labels":
+        """Encode `labels`. The `declared` classes count too, even if no row has them."""
+        classes, codes = _encode(labels)
+        _check_classes(classes, codes)
+        encoded = cls(classes, codes)
+        if declared is not None:
+            encoded.admit(np.asarray(declared))
+        return encoded
+
+    def admit(self, classes: np.ndarray) -> np.ndarray:
+        """Add any of `classes` that are new, and return the positions of them all."""
+        merged, positions = self.merged(classes)
+        old, new = np.split(positions, [len(self.classes)])
+        if (old != np.arange(len(old))).any():
+            self.codes = Column(old[self.codes.values])
+        counts, self.counts = self.counts, np.zeros(len(merged), np.int64)
+        self.classes, self.counts[old] = merged, counts
+        return new
+
+    def merged(self, classes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Encode these classes followed by `classes`."""
+        check_comparable(self.classes, classes)
+        return _encode(np.concatenate([self.classes, classes]))
+
+    def extend(self, more: "Labels") -> None:
+        """Append the rows of `more`."""
+        positions = self.admit(more.classes)
+        self.codes.extend(positions[more.codes.values])
+        self.counts[positions] += more.counts
+
+    def weights(self, class_weight: Any) -> np.ndarray | None:
+        """Return the weight of each class."""
+        if class_weight is None:
+            return None
+        if isinstance(class_weight, Mapping):
+            classes = self.classes.tolist()
+            weights = np.array([class_weight.get(label, 1.0) for label in classes], np.float64)
+            # A fold or a first batch may lack a class, so only a total mismatch is a sure slip.
+            if class_weight and not any(label in class_weight for label in classes):
+                raise ValueError(
+                    f"class_weight names {list(class_weight)}, none of which is a class in y."
+                )
+            return weights
+        return self.counts.sum() / (np.count_nonzero(self.counts) * np.maximum(self.counts, 1))
+
+
+def check_class_weight(class_weight: Any) -> None:
+    """Refuse what is not None, "balanced", a dict of weights or a list of those."""
+    for each in class_weight if isinstance(class_weight, list) else [class_weight]:
+        if isinstance(each, Mapping):
+            is_valid = all(is_number(w) and 0 <= w < np.inf for w in each.values())
+        else:
+            is_valid = each is None or (isinstance(each, str) and each == "balanced")
+        if not is_valid:
+            raise ValueError(
+                'class_weight must be None, "balanced" or a dict from classes to weights of 0 or '
+                f"more, not {each!r}."
+            )
+
+
+def check_comparable(known: np.ndarray, given: np.ndarray) -> None:
+    """Refuse numbers where the labels are text, and text where they are numbers."""
+    if {_sort_of(known), _sort_of(given)} == {"text", "numbers"}:
+        raise ValueError(f"The classes are {_sort_of(known)}, but y holds {_sort_of(given)}.")
+
+
+def _sort_of(labels: np.ndarray) -> str | None:
+    types = set(map(type, labels.ravel())) if labels.dtype == object else {labels.dtype.type}
+    if all(issubclass(each, str | bytes) for each in types):
+        return "text"
+    is_numeric = all(issubclass(each, int | float | np.number | np.bool_) for each in types)
+    return "numbers" if is_numeric else None
+
+
+def _encode(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the distinct labels in order, and the position of each label among them."""
+    if labels.dtype != object:
+        return np.unique(labels, return_inverse=True)
+    try:
+        distinct = set(labels)
+    except TypeError as error:
+        raise ValueError(
+            f"Unknown label type: labels must be hashable, but y has {error}"
+        ) from None
+    try:
+        classes = sorted(distinct)
+    except TypeError:
+        classes = sorted(distinct, key=repr)
+    positions = {label: position for position, label in enumerate(classes)}
+    codes = np.fromiter(map(positions.__getitem__, labels), np.int64, len(labels))
+    return np.fromiter(classes, object, len(classes)), codes
+
+
+def _check_classes(classes: np.ndarray, codes: np.ndarray) -> None:
+    if classes.dtype.kind not in "fOmM":
+        return
+    for position, label in enumerate(classes):
+        is_float = isinstance(label, float | np.floating)
+        if _is_missing(label) or (is_float and np.isinf(label)):
+            what = str(label) if not is_float else "NaN" if np.isnan(label) else "infinity"
+            raise ValueError(f"y contains {what} at row {np.argmax(codes == position)}.")
+        if is_float and label != int(label):
+            raise ValueError(
+                f"Unknown label type: y is continuous, with values such as {label}. Use a "
+                "regressor, or turn the labels into text."
+            )
+
+
+def _is_missing(label: Any) -> bool:
+    try:
+        return label is None or bool(label != label)
+    except TypeError:  # pandas' NA
+        return True
