@@ -2,14 +2,20 @@
 
 from gknn.screens.base import Job, Screen
 from gknn.screens.cpu import startup
+from gknn.screens.cpu.direct import Direct
+from gknn.screens.cpu.int8 import Int8
+from gknn.screens.cpu.tree import Tree
 from gknn.screens.matmul import Matmul32, Matmul64
 from gknn.screens.reference import Precomputed, Reference
 from gknn.screens.sparse import Sparse
 
 # From the least precise to the most: a screen hands queries on to a later one.
 SCREENS: list[type[Screen]] = [
+    Tree,
+    Int8,
     Matmul32,
     Matmul64,
+    Direct,
     Sparse,
     Precomputed,
     Reference,

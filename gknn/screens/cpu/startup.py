@@ -65,4 +65,5 @@ def note_started(screen: str, points: Points) -> None:
 
 
 def _variant(screen: str, points: Points) -> str:
-    return f"{screen}-{points.metric.name}-{points.values.dtype.char}{points.values.itemsize}"
+    width = points.n_features if screen == "tree" else ""  # the tree's loops are unrolled
+    return f"{screen}{width}-{points.metric.name}-{points.metric.p:g}-{points.values.dtype}"

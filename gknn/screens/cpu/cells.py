@@ -1,0 +1,209 @@
+"""Groups rows into cells around centres, where the data has such structure.
+
+Codes taken from a near centre are finer, and far cells need not be visited. Any grouping is
+correct, so this one is merely cheap: a sample, sketched down to a few features, is split in two
+by 2-means again and again, and every row is sent down that tree.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from gknn.screens.cpu.jit import helper, kernel, larger, plus
+
+Vector = np.ndarray
+SKETCH = 32  # features in a sketch
+ROWS_PER_SAMPLE = 24
+MOST_SAMPLES = 16384
+LEAST_TO_SPLIT = 20  # samples
+WORTHWHILE = 0.45  # a node is split if its leaves hold less than this share of its scatter
+LEFT, FIRST, LAST, CELL = range(4)  # of a node; its right child follows its left
+
+
+class Source(NamedTuple):
+    """The parts of a `Space`; those that it lacks are empty."""
+
+    values: Vector
+    divisors: Vector
+    lifts: Vector
+
+
+class Cells(NamedTuple):
+    """A tree of planes, and the centre of each of its leaves."""
+
+    signs: Vector  # (width,) of each feature in the sketch
+    nodes: Vector  # (n_nodes, 4); CELL is -1 where the node is split
+    planes: Vector  # (n_nodes, SKETCH + 1)
+    centres: Vector  # (n_cells, width)
+
+
+def find_cells(source: Source, width: int) -> Cells:
+    """Learn cells from a sample of the rows."""
+    n, random = len(source.values), np.random.default_rng(0)
+    n_samples = min(max(n // ROWS_PER_SAMPLE, min(n, 256)), MOST_SAMPLES, 16 + (1 << 21) // width)
+    picks = random.integers(n, size=n_samples)
+    signs, scratch = random.integers(2, size=width) * 2.0 - 1, np.empty(width)
+    sketches = np.empty((n_samples, SKETCH))
+    _sketch_rows(source, picks, signs, scratch, sketches)
+
+    nodes, planes = np.zeros((n_samples, 4), np.int64), np.zeros((n_samples, SKETCH + 1))
+    order, scatter = np.arange(n_samples), np.empty((2, n_samples))
+    n_nodes, n_cells = _grow(sketches, order, nodes, planes, scatter, np.empty((2, SKETCH)))
+    nodes, planes = nodes[:n_nodes].copy(), planes[:n_nodes].copy()
+    cells = Cells(signs, nodes, planes, np.zeros((n_cells, width)))
+    _average(source, picks[order], cells, scratch)
+    return cells
+
+
+@helper
+def read_row(source: Source, row: int, out: Vector) -> None:
+    """Write the coordinates of `row`, to within two roundings of those of its `Space`."""
+    given = source.values[row]
+    factor = 1.0 / source.divisors[row] if len(source.divisors) else 1.0
+    for j in range(len(given)):
+        out[j] = given[j] * factor
+    if len(source.lifts):
+        out[len(given)] = source.lifts[row]
+
+
+@helper
+def offset_sizes(point: Vector, centre: Vector) -> tuple[float, float]:
+    """Return the Euclidean and the Chebyshev distance from `point` to `centre`."""
+    squares = top = 0.0
+    for j in range(len(point)):
+        gap = point[j] - centre[j]
+        squares = plus(squares, gap * gap)
+        top = larger(top, abs(gap))
+    return np.sqrt(squares), top
+
+
+@helper
+def cell_of(cells: Cells, point: Vector, sketch: Vector) -> int:
+    """Send `point` down the tree."""
+    if len(cells.centres) == 1:
+        return 0
+    _sketch(point, cells.signs, sketch)
+    node = 0
+    while cells.nodes[node, CELL] < 0:
+        node = cells.nodes[node, LEFT] + _is_right(cells.planes[node], sketch)
+    return cells.nodes[node, CELL]
+
+
+@kernel
+def locate(cells: Cells, points: Vector, sketch: Vector, homes: Vector) -> None:
+    """Find the cell of each of `points`."""
+    for i in range(len(points)):
+        homes[i] = cell_of(cells, points[i], sketch)
+
+
+@helper
+def _sketch(point: Vector, signs: Vector, out: Vector) -> None:
+    for j in range(len(out)):
+        out[j] = 0.0
+    for first in range(0, len(point), SKETCH):
+        some, their_signs = point[first : first + SKETCH], signs[first:]
+        for j in range(len(some)):
+            out[j] += some[j] * their_signs[j]
+
+
+@helper
+def _is_right(plane: Vector, sketch: Vector) -> bool:
+    height = 0.0
+    for j in range(len(sketch)):
+        height = plus(height, plane[j] * sketch[j])
+    return height > plane[SKETCH]
+
+
+@kernel
+def _sketch_rows(source: Source, picks: Vector, signs: Vector, point: Vector, out: Vector) -> None:
+    for i in range(len(picks)):
+        read_row(source, picks[i], point)
+        _sketch(point, signs, out[i])
+
+
+@helper
+def _mean(sketches: Vector, members: Vector, out: Vector) -> None:
+    for j in range(len(out)):
+        out[j] = 0.0
+    for member in members:
+        sketch = sketches[member]
+        for j in range(len(out)):
+            out[j] += sketch[j]
+    for j in range(len(out)):
+        out[j] /= len(members)
+
+
+@helper
+def _bisect(sketches: Vector, members: Vector, means: Vector, plane: Vector) -> int:
+    """Split `members` in place by 2-means, from `means`; return how many go left."""
+    n_left = 0
+    for _ in range(4):
+        if n_left:
+            _mean(sketches, members[:n_left], means[0])
+            _mean(sketches, members[n_left:], means[1])
+        plane[SKETCH] = 0.0
+        for j in range(SKETCH):
+            plane[j] = means[1, j] - means[0, j]
+            plane[SKETCH] += plane[j] * (means[1, j] + means[0, j]) / 2
+        n_left = 0
+        for i in range(len(members)):
+            members[i], members[n_left] = members[n_left], members[i]
+            n_left += not _is_right(plane, sketches[members[n_left]])
+        if n_left == 0 or n_left == len(members):
+            return 0
+    return n_left
+
+
+@kernel
+def _grow(
+    sketches: Vector, order: Vector, nodes: Vector, planes: Vector, scatter: Vector, means: Vector
+) -> tuple[int, int]:
+    """Grow the whole tree, then keep the splits that pay. Return the counts of nodes and cells."""
+    own, in_leaves = scatter[0], scatter[1]
+    nodes[0, LAST], n_nodes, node = len(order), 1, 0
+    while node < n_nodes:
+        first, last = nodes[node, FIRST], nodes[node, LAST]
+        members, seed = order[first:last], order[first]
+        _mean(sketches, members, means[0])
+        own[node] = 0.0
+        for member in members:
+            square = offset_sizes(sketches[member], means[0])[0] ** 2
+            own[node] += square
+            seed = member if square * 2 > own[node] else seed  # an outlier, if there is one
+        if len(members) >= LEAST_TO_SPLIT and n_nodes + 2 <= len(nodes):
+            for j in range(SKETCH):  # start with the plane through the mean that faces the seed
+                means[0, j], means[1, j] = 2 * means[0, j] - sketches[seed, j], sketches[seed, j]
+            n_left = _bisect(sketches, members, means, planes[node])
+            if n_left:
+                nodes[node, LEFT] = n_nodes
+                nodes[n_nodes, FIRST], nodes[n_nodes, LAST] = first, first + n_left
+                nodes[n_nodes + 1, FIRST], nodes[n_nodes + 1, LAST] = first + n_left, last
+                n_nodes += 2
+        node += 1
+
+    for node in range(n_nodes - 1, -1, -1):
+        left = nodes[node, LEFT]
+        in_leaves[node] = in_leaves[left] + in_leaves[left + 1] if left else own[node]
+        nodes[node, CELL] = -2  # out of reach, until its parent is split
+    nodes[0, CELL], n_cells = -1, 0
+    for node in range(n_nodes):
+        if nodes[node, CELL] == -1:
+            if in_leaves[node] < WORTHWHILE * own[node]:
+                nodes[nodes[node, LEFT], CELL] = nodes[nodes[node, LEFT] + 1, CELL] = -1
+            else:
+                nodes[node, CELL], n_cells = n_cells, n_cells + 1
+    return n_nodes, n_cells
+
+
+@kernel
+def _average(source: Source, picks: Vector, cells: Cells, point: Vector) -> None:
+    """Set each centre to the mean of some of its cell's samples."""
+    for node in cells.nodes:
+        if node[CELL] >= 0:
+            centre = cells.centres[node[CELL]]
+            step = 1 + (node[LAST] - node[FIRST]) // 512
+            members = picks[node[FIRST] : node[LAST] : step]
+            for row in members:
+                read_row(source, row, point)
+                for j in range(len(point)):
+                    centre[j] += point[j] * (1 / len(members))

@@ -1,0 +1,170 @@
+"""Searches a k-d tree, from each query's own leaf upwards."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.extending import intrinsic
+
+from gknn.screens.cpu import exact
+from gknn.screens.cpu.jit import (
+    I64,
+    as_bits,
+    inlined,
+    kernel,
+    load,
+    lowest_bit,
+    prefetch,
+    splat,
+    unpack,
+)
+from gknn.screens.cpu.nodes import LANES, Nodes
+from gknn.screens.cpu.tree import SLACK
+
+Vector = np.ndarray
+
+
+class Scratch(NamedTuple):
+    """One thread's working arrays."""
+
+    totals: Vector
+    nodes: Vector  # a stack of those still to visit
+    gaps: Vector  # and the totals to their boxes
+
+    @classmethod
+    def empty(cls) -> "Scratch":
+        return cls(np.empty(LANES), np.empty(64, np.uint64), np.empty(64))
+
+
+def _emit_total(context: Any, b: ir.IRBuilder, formula: Any, p: Any, q: list, x: list) -> ir.Value:
+    """Emit `core.points.fold` of the formula's term, unrolled."""
+    definition, real = formula.values["formula"], types.float64
+
+    def apply(function: Any, *values: ir.Value) -> ir.Value:
+        return context.compile_internal(b, function, real(*[real] * len(values)), values)
+
+    def combine(u: ir.Value, v: ir.Value) -> ir.Value:
+        return b.select(b.fcmp_ordered(">", u, v), u, v) if definition.peak else b.fadd(u, v)
+
+    terms = [apply(definition.terms[0], *pair, p) for pair in zip(q, x, strict=True)]
+    while half := len(terms) // 2:
+        terms = [*map(combine, terms[:half], terms[-half:]), *terms[half:-half]]
+    return terms[0]
+
+
+@intrinsic
+def _row_total(_: Any, formula: Any, p: Any, query: Any, columns: Any, stride: Any, i: Any) -> Any:
+    """Return the total from `query` to `columns[:, i]`."""
+
+    def emit(context: Any, b: ir.IRBuilder, signature: Any, arguments: Any) -> ir.Value:
+        _, p, query, columns, stride, i = unpack(context, b, signature, arguments)
+        features = range(formula.values["width"])
+        row = [load(b, columns, b.add(b.mul(stride, I64(j)), i)) for j in features]
+        return _emit_total(context, b, formula, p, [load(b, query, j) for j in features], row)
+
+    return types.float64(formula, p, query, columns, types.int64, types.int64), emit
+
+
+@intrinsic
+def _box_total(_: Any, formula: Any, p: Any, query: Any, box: Any) -> Any:
+    """Return the total from `query` to the nearest point of `box`."""
+
+    def emit(context: Any, b: ir.IRBuilder, signature: Any, arguments: Any) -> ir.Value:
+        _, p, query, box = unpack(context, b, signature, arguments)
+        width = formula.values["width"]
+        point = [load(b, query, j) for j in range(width)]
+        nearest = list(point)
+        for j in range(width):
+            for sign, end in ((">", load(b, box, j)), ("<", load(b, box, width + j))):
+                nearest[j] = b.select(b.fcmp_ordered(sign, nearest[j], end), nearest[j], end)
+        return _emit_total(context, b, formula, p, point, nearest)
+
+    return types.float64(formula, p, query, box), emit
+
+
+@intrinsic
+def _at_most(_: Any, totals: Any, bound: Any) -> Any:
+    """Return a bit for each of `LANES` totals that is within `bound`."""
+
+    def emit(context: Any, b: ir.IRBuilder, signature: Any, arguments: Any) -> ir.Value:
+        totals, bound = unpack(context, b, signature, arguments)
+        return as_bits(b, b.fcmp_ordered("<=", load(b, totals, 0, LANES), splat(b, bound, LANES)))
+
+    return types.int64(totals, bound), emit
+
+
+@kernel
+def locate(nodes: Nodes, points: Vector, leaves: Vector) -> None:
+    """Move each of `leaves` from the root to its point's leaf; many at once, to overlap loads."""
+    for first in range(0, len(points), 64):
+        some, at = points[first : first + 64], leaves[first : first + 64]
+        while at[0] < len(nodes.axes):
+            for i in range(len(at)):
+                node = np.uint64(at[i])
+                at[i] = 2 * at[i] + (some[i, np.uint8(nodes.axes[node])] >= nodes.pivots[node])
+
+
+@inlined
+def _bound(formula: Any, p: float, distances: Vector, count: int, limit: float) -> float:
+    return exact.ceiling(formula, exact.farthest(distances, count, limit), p) * SLACK
+
+
+@kernel
+def search(
+    formula: Any,
+    p: float,
+    nodes: Nodes,
+    points: Vector,
+    leaves: Vector,
+    limits: Vector,
+    order: Vector,
+    scratch: Scratch,
+    all_distances: Vector,
+    all_rows: Vector,
+) -> None:
+    """Answer the queries in `order`."""
+    boxes, stride, totals = nodes.boxes, nodes.columns.shape[1], scratch.totals
+    one, n_leaves = np.uint64(1), np.uint64(len(nodes.axes))
+    for turn in range(len(order)):
+        q, coming = np.uint64(order[turn]), np.uint64(order[min(turn + 4, len(order) - 1)])
+        prefetch(points[coming])
+        prefetch(leaves[coming:][:1])
+        prefetch(limits[coming:][:1])
+        prefetch(all_distances[coming, :16])
+        prefetch(all_rows[coming, :16])
+        query, limit, distances, rows = points[q], limits[q], all_distances[q], all_rows[q]
+        count, done = 0, np.uint64(leaves[q])  # once the stack is empty, `done` is searched whole
+        bound = _bound(formula, p, distances, count, limit)
+        node, height = done, 0
+        while node:
+            if node >= n_leaves:
+                last = nodes.spans[node, 1]
+                for first in range(nodes.spans[node, 0], last, LANES):
+                    for i in range(len(totals)):
+                        totals[i] = _row_total(formula, p, query, nodes.columns, stride, first + i)
+                    mask = _at_most(totals, bound) & ((1 << min(last - first, LANES)) - 1)
+                    while mask:
+                        lane, mask = np.uint64(lowest_bit(mask)), mask & (mask - 1)
+                        distance = exact.finish(formula, (totals[lane],), len(query), p)
+                        row = nodes.rows[np.uint64(first) + lane]
+                        count = exact.offer(distances, rows, count, distance, row)
+                    bound = _bound(formula, p, distances, count, limit)
+            else:
+                left = node + node
+                to_left = _box_total(formula, p, query, boxes[left])
+                to_right = _box_total(formula, p, query, boxes[left + one])
+                node = left + np.uint64(to_right < to_left)
+                scratch.nodes[height], scratch.gaps[height] = node ^ one, max(to_left, to_right)
+                height += max(to_left, to_right) <= bound
+                if min(to_left, to_right) <= bound:
+                    continue
+
+            node = np.uint64(0)
+            while height and not node:
+                height -= 1
+                node = scratch.nodes[height] if scratch.gaps[height] <= bound else node
+            while done > one and not node:
+                sibling, done = done ^ one, done >> one
+                node = sibling if _box_total(formula, p, query, boxes[sibling]) <= bound else node
+        exact.settle(distances, rows, count)

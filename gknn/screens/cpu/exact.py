@@ -1,0 +1,222 @@
+"""The compiled twin of the shared path: the same formulas, summed and ordered in the same way."""
+
+from functools import cache
+from typing import Any
+
+import numpy as np
+from numba.extending import overload
+
+from gknn.core import formulas
+from gknn.core.points import Points
+from gknn.screens.base import Resources
+from gknn.screens.cpu.jit import (
+    OPTIONS,
+    Constant,
+    frozen,
+    helper,
+    inlined,
+    kernel,
+    prefetch,
+)
+from gknn.threads import run, slices
+
+Vector = np.ndarray
+SORTED_UP_TO = 48  # so many nearest rows are kept in order; more are kept in a heap
+
+
+@cache
+def compiled(formula: formulas.Formula, width: int = 0) -> Constant:
+    """Return `formula` as kernels take it; the tree's are compiled for a `width` too."""
+    parts = (*formula.terms, formula.finish, formula.ceiling)
+    name = " ".join(getattr(part, "__name__", "") for part in parts) + f" {formula.peak} {width}"
+    terms = formula.terms
+    return Constant(name, formula=formula, n_terms=len(terms), peak=formula.peak, width=width)
+
+
+def term(formula: Any, i: int, a: float, b: float, p: float) -> Any:
+    """In a kernel, evaluate `formula.terms[i]`."""
+
+
+def finish(formula: Any, totals: Any, n_features: int, p: float) -> Any:
+    """In a kernel, evaluate `formula.finish`."""
+
+
+def ceiling(formula: Any, distance: float, p: float) -> Any:
+    """In a kernel, evaluate `formula.ceiling`."""
+
+
+_in_kernels = cache(inlined)
+_overload = {"jit_options": OPTIONS | {"forceinline": True}, "strict": False}
+
+
+@overload(term, **_overload)
+def _term(formula: Any, i: Any, a: Any, b: Any, p: Any) -> Any:
+    t0, t1, t2 = map(_in_kernels, (formula.values["formula"].terms * 3)[:3])
+    return lambda formula, i, a, b, p: (
+        t0(a, b, p) if i == 0 else t1(a, b, p) if i == 1 else t2(a, b, p)
+    )
+
+
+@overload(finish, **_overload)
+def _finish(formula: Any, totals: Any, n_features: Any, p: Any) -> Any:
+    function = _in_kernels(formula.values["formula"].finish)
+    return lambda formula, totals, n_features, p: function(totals, n_features, p)
+
+
+@overload(ceiling, **_overload)
+def _ceiling(formula: Any, distance: Any, p: Any) -> Any:
+    function = _in_kernels(formula.values["formula"].ceiling)
+    return lambda formula, distance, p: function(distance, p)
+
+
+@inlined
+def combine(formula: Any, a: float, b: float) -> float:
+    return (a if a > b else b) if formula.peak else a + b
+
+
+@inlined
+def total_up(formula: Any, p: float, a: Vector, b: Vector, lanes: int, totals: Vector) -> None:
+    """Fold each term over `a` and `b`, laid out (feature, lane), into `totals[term, :lanes]`."""
+    for t in range(formula.n_terms):
+        out, width = totals[t], len(a) // lanes
+        half = width // 2 * lanes
+        far_a, far_b = a[len(a) - half :], b[len(a) - half :]
+        for i in range(half):  # the first fold is done as the terms are made
+            near = term(formula, t, a[i], np.float64(b[i]), p)
+            out[i] = combine(formula, near, term(formula, t, far_a[i], np.float64(far_b[i]), p))
+        for i in range(half, len(a) - half):
+            out[i] = term(formula, t, a[i], np.float64(b[i]), p)
+        width -= width // 2
+        while width > 1:
+            half = width // 2
+            far = out[(width - half) * lanes :]
+            for i in range(half * lanes):
+                out[i] = combine(formula, out[i], far[i])
+            width -= half
+
+
+@inlined
+def allow_for_zeros(distance: float, length: float, other_length: float) -> float:
+    """Apply the rule for unit metrics of `Points.distances`."""
+    return 1.0 if (length == 0) != (other_length == 0) else distance
+
+
+@inlined
+def _precedes(distance: float, row: int, other_distance: float, other_row: int) -> bool:
+    return (distance < other_distance) | ((distance == other_distance) & (row < other_row))
+
+
+@helper
+def _sink(distances: Vector, rows: Vector, count: int, i: int, distance: float, row: int) -> None:
+    """Place a neighbour at or below `i` in a heap of `count`, whose top is the farthest."""
+    while 2 * i + 1 < count:
+        child, other = 2 * i + 1, min(2 * i + 2, count - 1)
+        child += _precedes(distances[child], rows[child], distances[other], rows[other])
+        if _precedes(distances[child], rows[child], distance, row):
+            break
+        distances[i], rows[i], i = distances[child], rows[child], child
+    distances[i], rows[i] = distance, row
+
+
+@helper
+def _make_heap(distances: Vector, rows: Vector, count: int) -> None:
+    for i in range(count // 2 - 1, -1, -1):
+        _sink(distances, rows, count, i, distances[i], rows[i])
+
+
+@inlined
+def offer(distances: Vector, rows: Vector, count: int, distance: float, row: int) -> int:
+    """Keep a neighbour if it is among the `len(rows)` nearest so far; return how many are kept."""
+    k = len(rows)
+    if k > SORTED_UP_TO:
+        if count < k:
+            distances[count], rows[count] = distance, row
+            if count + 1 == k:
+                _make_heap(distances, rows, k)
+        elif _precedes(distance, row, distances[0], rows[0]):
+            _sink(distances, rows, k, 0, distance, row)
+    elif count < k or _precedes(distance, row, distances[k - 1], rows[k - 1]):
+        i, one = np.uint64(min(count, k - 1)), np.uint64(1)
+        while i and _precedes(distance, row, distances[i - one], rows[i - one]):
+            distances[i], rows[i], i = distances[i - one], rows[i - one], i - one
+        distances[i], rows[i] = distance, row
+    return min(count + 1, k)
+
+
+@inlined
+def farthest(distances: Vector, count: int, limit: float) -> float:
+    """Return the distance beyond which no more neighbours need be offered."""
+    k = len(distances)
+    return limit if count < k else min(limit, distances[0 if k > SORTED_UP_TO else k - 1])
+
+
+@helper
+def settle(distances: Vector, rows: Vector, count: int) -> None:
+    """Put the `count` neighbours that `offer` has kept in order, and mark the other places."""
+    if len(rows) > SORTED_UP_TO:
+        _make_heap(distances, rows, count)
+        for last in range(count - 1, 0, -1):
+            distance, row = distances[last], rows[last]
+            distances[last], rows[last] = distances[0], rows[0]
+            _sink(distances, rows, last, 0, distance, row)
+    for i in range(count, len(rows)):
+        distances[i], rows[i] = np.nan, 0
+
+
+@kernel
+def rank(
+    formula: Any,
+    values: Vector,
+    lengths: Vector,
+    queries: Vector,
+    query_lengths: Vector,
+    shortlists: Vector,
+    counts: Vector,
+    scratch: Vector,
+    distances: Vector,
+    rows: Vector,
+) -> None:
+    """Measure each query's shortlist and keep the nearest. Unit metrics alone give lengths."""
+    width, unit_row = values.shape[1], scratch[1]
+    ahead = max(1, min(12, 4096 // (width * values.itemsize)))
+    for q in range(len(queries)):
+        shortlist, count = shortlists[q, : counts[q]], 0
+        for i in range(-ahead, len(shortlist)):
+            if i + ahead < len(shortlist):
+                prefetch(values[shortlist[i + ahead]])
+            if i < 0:
+                continue
+            row = shortlist[i]
+            if len(lengths):
+                given, length = values[row], lengths[row] if lengths[row] > 0 else 1.0
+                for j in range(width):
+                    unit_row[j] = given[j] / length
+                total_up(formula, 2.0, queries[q], unit_row, 1, scratch)
+            else:
+                total_up(formula, 2.0, queries[q], values[row], 1, scratch)
+            distance = finish(formula, (scratch[0, 0],), width, 2.0)
+            if len(lengths):
+                distance = allow_for_zeros(distance, lengths[row], query_lengths[q])
+            count = offer(distances[q], rows[q], count, distance, row)
+        settle(distances[q], rows[q], count)
+
+
+@kernel
+def _measure_lengths(euclidean: Any, values: Vector, scratch: Vector, lengths: Vector) -> None:
+    for row in range(len(values)):
+        total_up(euclidean, 2.0, scratch[1], values[row], 1, scratch)
+        lengths[row] = np.sqrt(scratch[0, 0])
+
+
+def learn_lengths(points: Points, resources: Resources) -> None:
+    """Work out `points.lengths`, faster than the shared path would."""
+    if points.known_lengths is not None:
+        return
+    values, lengths = frozen(points.values), np.empty(len(points))
+
+    def measure(some: slice) -> None:
+        scratch = np.zeros((2, points.n_features))
+        _measure_lengths(compiled(formulas.EUCLIDEAN), values[some], scratch, lengths[some])
+
+    run(measure, slices(len(points), (1 << 20) / points.n_features), resources.threads)
+    points.known_lengths = lengths

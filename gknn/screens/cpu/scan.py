@@ -1,0 +1,221 @@
+"""The int8 screen's search: visits zones, scores tiles, and keeps the rows that may be near."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gknn.screens.cpu import tiles as t
+from gknn.screens.cpu.cells import Cells
+from gknn.screens.cpu.codes import PAD, Codes, aligned, encode_query, size_of
+from gknn.screens.cpu.int8 import EUCLIDEAN
+from gknn.screens.cpu.jit import helper, inlined, kernel, larger, lowest_bit
+
+Vector = np.ndarray
+RUN_BYTES = 1 << 17  # of codes that all queries visit in turn, so that they stay in cache
+RUN_TILES = 32
+
+
+class Shortlists(NamedTuple):
+    """For each query, the rows whose lower bounds have been within its radius."""
+
+    radii: Vector  # (m,) only ever shrink; -1 once the list has overflowed
+    counts: Vector  # (m,)
+    review_at: Vector  # (m,) the count at which the radius is next tightened
+    rows: Vector  # (m, room)
+    lows: Vector  # (m, room) bounds on their distances
+    guesses: Vector  # (m, room) distances that they are unlikely to exceed
+
+    @classmethod
+    def empty(cls, radii: Vector, k: int, room: int) -> "Shortlists":
+        m = len(radii)
+        lists = np.empty((m, room), np.int32), *np.empty((2, m, room))
+        return cls(radii, np.zeros(m, np.int64), np.full(m, k), *lists)
+
+
+class Visitors(NamedTuple):
+    """The queries that visit a zone, encoded for it in groups."""
+
+    numbers: Vector  # (n_groups, queries)
+    words: Vector  # (n_groups, steps, queries)
+    facts: Vector  # (n_groups, SLOTS, SLOTS): fact, query
+    octets: Vector  # the rest is scratch
+    sums: Vector
+    masks: Vector
+
+    @classmethod
+    def empty(cls, shape: Any, m: int, steps: int) -> "Visitors":
+        size, n_groups = shape.queries, -(-m // shape.queries)
+        return cls(
+            np.empty((n_groups, size), np.int64),
+            np.zeros((n_groups, steps, size), np.int32),
+            np.zeros((n_groups, t.SLOTS, t.SLOTS)),
+            np.zeros(4 * steps, np.int8),
+            aligned((size, shape.rows), np.int32),
+            np.empty(size, np.int64),
+        )
+
+
+@kernel
+def scan(
+    shape: Any,
+    cells: Cells,
+    codes: Codes,
+    points: Vector,
+    homes: Vector,
+    k: int,
+    caution: tuple[float, float],
+    visitors: Visitors,
+    lists: Shortlists,
+) -> None:
+    """Fill `lists`. A guess is the codes' distance plus `caution[0]` * error + `caution[1]`."""
+    n_zones, steps = len(codes.zone_cells), codes.words.shape[1]
+    run = max(1, min(RUN_TILES, RUN_BYTES // (4 * steps * shape.rows)))
+    for visit in range(2 * n_zones):  # each query goes to its own cell first
+        zone = visit % n_zones
+        first, last = codes.zone_starts[zone], codes.zone_starts[zone + 1]
+        cell, step = codes.zone_cells[zone], codes.tiles[first, t.STEP]
+        inner, outer = _shell(codes.tiles[first:last])
+        n_visitors = 0
+        for q in range(len(points)):
+            if (homes[q] == cell) == (visit < n_zones) and lists.radii[q] >= 0:
+                size, _ = size_of(shape, points[q], cells.centres[cell])
+                if _touches(size, lists.radii[q], inner, outer):
+                    _admit(shape, points[q], cells.centres[cell], step, visitors, n_visitors)
+                    _seat(visitors, n_visitors, q, lists.radii[q], shape.queries)
+                    n_visitors += 1
+
+        for start in range(first, last if n_visitors else first, run):
+            stop = min(start + run, last)
+            inner, outer = _shell(codes.tiles[start:stop])
+            for group in range(-(-n_visitors // shape.queries)):
+                facts, words = visitors.facts[group], visitors.words[group]
+                present, wanted = min(shape.queries, n_visitors - group * shape.queries), False
+                for i in range(present):
+                    wanted |= _touches(facts[t.SIZE, i], facts[t.RADIUS, i], inner, outer)
+                for tile in range(start, stop if wanted else start):
+                    which = t.score_tile(
+                        shape,
+                        steps,
+                        codes.words[tile],
+                        codes.terms[tile],
+                        codes.tiles[tile],
+                        words,
+                        facts,
+                        visitors.sums,
+                        visitors.masks,
+                    )
+                    while which:
+                        i, which = lowest_bit(which), which & (which - 1)
+                        _collect(shape, codes, tile, visitors, group, i, k, caution, lists)
+
+    for q in range(len(points)):
+        _review(lists, q, k)
+
+
+@inlined
+def _touches(size: float, radius: float, inner: float, outer: float) -> bool:
+    """Tell whether a ball at `size` from a centre meets a shell around that centre."""
+    return (size * (1 - PAD) - radius <= outer) & (size * (1 + PAD) + radius >= inner)
+
+
+@helper
+def _shell(tiles: Vector) -> tuple[float, float]:
+    """Bound these tiles' distances from their centre; they are sorted to within 1 in 512."""
+    return tiles[0, t.INNER] * (1 - 2.0**-8), tiles[len(tiles) - 1, t.OUTER] * (1 + 2.0**-8)
+
+
+@inlined
+def _admit(
+    shape: Any, point: Vector, centre: Vector, step: float, visitors: Visitors, seat: int
+) -> None:
+    group, i = divmod(seat, shape.queries)
+    encode_query(shape, point, centre, step, visitors.octets, visitors.facts[group, :, i])
+    words, out = visitors.octets.view(np.int32), visitors.words[group]
+    for j in range(len(words)):
+        out[j, i] = words[j]
+
+
+@inlined
+def _seat(visitors: Visitors, seat: int, q: int, radius: float, group_size: int) -> None:
+    group, i = divmod(seat, group_size)
+    facts = visitors.facts[group]
+    visitors.numbers[group, i], facts[t.RADIUS, i] = q, radius + facts[t.QUERY_ERROR, i]
+    for empty in range(i + 1, group_size):
+        _dismiss(facts, empty)
+
+
+@inlined
+def _dismiss(facts: Vector, i: int) -> None:
+    """Let no row pass for this seat."""
+    facts[t.BASE, i], facts[t.RADIUS, i], facts[t.FACTOR, i] = np.inf, -1.0, 1.0
+
+
+@inlined
+def _collect(
+    shape: Any,
+    codes: Codes,
+    tile: int,
+    visitors: Visitors,
+    group: int,
+    i: int,
+    k: int,
+    caution: tuple[float, float],
+    lists: Shortlists,
+) -> None:
+    """Add the rows that passed the tile's test to a query's list, if they pass their own."""
+    q, facts, step = visitors.numbers[group, i], visitors.facts[group], codes.tiles[tile, t.STEP]
+    base, bias, unit = facts[t.BASE, i], facts[t.BIAS, i], step / facts[t.FACTOR, i]
+    error = facts[t.QUERY_ERROR, i] + codes.tiles[tile, t.ERROR]
+    doubt, radius = caution[0] * error + caution[1] + facts[t.EXCESS, i], lists.radii[q]
+    rows, lows, guesses = lists.rows[q], lists.lows[q], lists.guesses[q]
+    mask, count = visitors.masks[i], lists.counts[q]
+    while mask:
+        lane, mask = np.uint64(lowest_bit(mask)), mask & (mask - 1)
+        distance = base - (visitors.sums[i, lane] - bias) * unit
+        if shape.norm == EUCLIDEAN:
+            distance = np.sqrt(larger(distance + codes.terms[tile, lane] * step * step, 0.0))
+        at, row = np.uint64(count), codes.rows[tile, lane]
+        rows[at], lows[at], guesses[at] = row, distance - error, distance + doubt
+        count += (distance - error <= radius) & (row >= 0)
+    lists.counts[q] = count
+    if count >= lists.review_at[q]:
+        _review(lists, q, k)
+        facts[t.RADIUS, i] = lists.radii[q] + facts[t.QUERY_ERROR, i]
+        if lists.radii[q] < 0:
+            _dismiss(facts, i)
+
+
+@helper
+def _review(lists: Shortlists, q: int, k: int) -> None:
+    """Shrink a query's radius to about its k-th guess, and drop the rows that fall outside."""
+    rows, lows, guesses, count = lists.rows[q], lists.lows[q], lists.guesses[q], lists.counts[q]
+    if count < k:
+        return
+    radius, kept = max(0.0, _about_kth(guesses[:count], k, lists.radii[q])), np.uint64(0)
+    for i in range(count):
+        low = lows[i]
+        rows[kept], lows[kept], guesses[kept] = rows[i], low, guesses[i]
+        kept += np.uint64(low <= radius)
+    count, room = np.int64(kept), len(rows) - 64  # a tile's rows must always fit
+    lists.radii[q], lists.counts[q] = (radius, count) if count * 4 < room * 3 else (-1.0, 0)
+    lists.review_at[q] = min(count + max(count // 2, 4), room)
+
+
+@helper
+def _about_kth(values: Vector, k: int, most: float) -> float:
+    """Return `most`, or something less that `k` of `values`, and few more, do not exceed."""
+    low = high = values[0]
+    for i in range(len(values)):
+        low, high = -larger(-low, -values[i]), larger(high, values[i])
+    high = min(high, most)
+    for _ in range(12):
+        middle, count = (low + high) / 2, 0
+        for i in range(len(values)):
+            count += values[i] <= middle
+        if count < k:
+            low = middle
+        else:
+            high = min(high, middle)
+            if count <= k + k // 8:
+                break
+    return high

@@ -1,0 +1,83 @@
+"""The k-d tree, for few features.
+
+The bound
+---------
+A node is skipped if the point of its bounding box nearest to the query is too far. That point's
+total is worked out as any row's is, from gaps no wider than theirs, and rounding keeps order; so
+it is at most the total of any row inside. `Formula.ceiling` turns the k-th distance into a total,
+with `SLACK` for its rounding and for powers, which may not keep order in their last bit.
+"""
+
+from math import log2
+
+import numpy as np
+
+from gknn.backends import Array
+from gknn.core.points import Points
+from gknn.core.topk import Found
+from gknn.screens.base import Cost, Job, Resources, Screen
+from gknn.threads import run, slices
+
+MOST_FEATURES = 16
+SLACK = 1 + 2.0**-40
+
+
+class Tree(Screen):
+    """Keeps a float64 copy of the rows, in leaf order, and measures them as the reference does."""
+
+    name = "tree"
+    compiled = True
+
+    def __init__(self, points: Points, resources: Resources) -> None:
+        from gknn.screens.cpu import exact, nodes
+
+        super().__init__(points, resources)
+        self.formula = exact.compiled(points.metric.formula, points.n_features)
+        self.nodes = nodes.build(points.values, resources.threads)
+
+    @classmethod
+    def serves(cls, job: Job) -> bool:
+        if not (job.on_cpu and job.is_dense_formula) or job.delicate:
+            return False
+        metric = job.points.metric
+        has_boxes = metric.formula.ceiling is not None and not metric.unit
+        return has_boxes and job.points.n_features <= MOST_FEATURES
+
+    @classmethod
+    def cost(cls, job: Job) -> Cost:
+        n, d, threads = len(job.points), job.points.n_features, job.resources.threads
+        measured = min(n, (30 + 3 * job.k**0.75) * 1.75 ** (d - 1))
+        query = measured * (d + 3) * 1.5e-10 + job.k * 4e-8 + 2e-7
+        return Cost(2e-4 + n * log2(n + 1) * (d + 3) * 6e-10 / threads, query / threads)
+
+    @classmethod
+    def row_bytes(cls, n_features: int) -> int:
+        return 12 * n_features + 16
+
+    def search(
+        self, queries: Points, k: int, limits: Array, resources: Resources
+    ) -> tuple[Found, Array]:
+        from gknn.screens.cpu import descent
+
+        m, threads = len(queries), resources.threads
+        found = Found(np.empty((m, k)), np.empty((m, k), np.int64))
+        points, leaves = np.array(queries.values, np.float64), np.ones(m, np.int64)
+        limits, p = np.array(limits), self.points.metric.p
+
+        def locate(some: slice) -> None:
+            descent.locate(self.nodes, points[some], leaves[some])
+
+        run(locate, slices(m, 1 << 14), threads)
+        # In leaf order, one query finds in the cache what the last one has read.
+        spare_bits = max(0, len(self.nodes.axes).bit_length() - 17)
+        order = np.argsort((leaves >> spare_bits).astype(np.uint16), kind="stable")
+
+        def answer(some: slice) -> None:
+            scratch = descent.Scratch.empty()
+            todo = points, leaves, limits, order[some]
+            descent.search(self.formula, p, self.nodes, *todo, scratch, *found)
+
+        seconds = self.cost(Job(self.points, m, k, False, resources)).query * threads
+        most = min(4096, 0.02 / seconds + 1, max(m / (2 * threads), 3e-4 / seconds))
+        run(answer, slices(m, most), threads)
+        return found, np.arange(0)
