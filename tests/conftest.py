@@ -3,10 +3,9 @@ from importlib import import_module
 from pathlib import Path
 
 import pytest
-from gpu.install import standing_in
+from gpu.emulator import emulating
+from gpu.install import OBSTACLE, standing_in
 from hypothesis import HealthCheck, settings
-
-from gknn.backends import gpu
 
 settings.register_profile(
     "gknn",
@@ -26,8 +25,8 @@ def pytest_addoption(parser):
 
 
 def pytest_configure(config):
-    if config.getoption("--require-gpu") and (reason := gpu.obstacle()):
-        raise pytest.UsageError(f"--require-gpu was given, but {reason}.")
+    if config.getoption("--require-gpu") and OBSTACLE:
+        raise pytest.UsageError(f"--require-gpu was given, but {OBSTACLE}.")
 
 
 @pytest.fixture(scope="session")
@@ -41,10 +40,20 @@ def data():
 @pytest.fixture
 def cupy():
     """CuPy if there is a GPU; else the strict stand-in, installed as `cupy` for this test."""
-    if gpu.obstacle() is None:
+    if OBSTACLE is None:
         yield import_module("cupy")
     else:
         with standing_in() as module:
+            yield module
+
+
+@pytest.fixture
+def tensor_cores():
+    """CuPy on which the fused screen serves: a GPU's, or else the stand-in with the emulator."""
+    if OBSTACLE is None:
+        yield import_module("cupy")
+    else:
+        with emulating() as module:
             yield module
 
 

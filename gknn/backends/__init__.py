@@ -3,8 +3,8 @@
 import os
 from typing import Any
 
-from gknn.backends import gpu
-from gknn.backends.arrays import Array, as_array, like, move, namespace, to_host, widen
+from gknn.backends import device, gpu
+from gknn.backends.arrays import Array, as_array, kind_of, like, move, namespace, to_host, widen
 from gknn.backends.cpu import Backend
 
 __all__ = [
@@ -12,6 +12,7 @@ __all__ = [
     "Backend",
     "as_array",
     "describe",
+    "kind_of",
     "like",
     "move",
     "namespace",
@@ -30,7 +31,7 @@ def select(name: str = "auto", data: Any = None) -> Backend:
         source, name = "GKNN_BACKEND", os.environ.get("GKNN_BACKEND", "").lower() or "auto"
     if name not in NAMES:
         raise ValueError(f"{source} must be one of {', '.join(NAMES)}, not {name!r}.")
-    if name == "cupy" or (name == "auto" and gpu.is_usable()):
+    if name == "cupy" or (name == "auto" and device.is_usable()):
         return gpu.GpuBackend(data)
     return Backend()
 
@@ -39,4 +40,4 @@ def describe() -> dict[str, str]:
     """Say which backends and devices there are, and why the GPU is not in use if it is not."""
     import numpy as np
 
-    return {"numpy": np.__version__, **gpu.describe(), "auto": select().name}
+    return {"numpy": np.__version__, **device.describe(), "auto": select().name}

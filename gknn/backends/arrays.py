@@ -6,6 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from gknn.backends import tensors
+
 Array = Any  # a NumPy or CuPy array
 
 
@@ -17,6 +19,8 @@ def namespace(array: Any) -> ModuleType:
 
 def as_array(data: Any) -> Array:
     """View `data` as an array, on the device where it already is."""
+    if tensors.is_torch(data) or tensors.is_jax(data):
+        return tensors.view(data)
     return data if namespace(data) is not np else np.asanyarray(data)
 
 
@@ -31,12 +35,32 @@ def move(array: Array, xp: ModuleType) -> Array:
 
 
 def like(result: Array, given: Any) -> Any:
-    """Return `result` as the kind of array that the user has `given`, on the same device."""
-    xp = namespace(given)
-    if xp is np:
+    """Return `result` as the kind of array that the user has `given`, on the same device.
+
+    Text and other objects stay on the host. JAX would narrow float64, so it gets CuPy or NumPy.
+    """
+    if result.dtype.kind not in "biuf" or result.dtype.itemsize > 8:
+        return result
+    if tensors.is_torch(given):
+        return tensors.to_torch(result, given)
+    if tensors.is_jax(given):
+        given = kind_of(given)
+    if (xp := namespace(given)) is np:
         return to_host(result)
     with given.device:
         return xp.asarray(result)
+
+
+def kind_of(given: Any) -> Any:
+    """Return something that `like` treats as it does `given`, and that holds none of its memory."""
+    if tensors.is_torch(given):
+        return given.new_empty(0)
+    if tensors.is_jax(given) and tensors.is_shared_with_cupy(given):
+        given = tensors.view(given)
+    if (xp := namespace(given)) is np:
+        return None
+    with given.device:
+        return xp.empty(1)
 
 
 def widen(array: Array) -> Array:

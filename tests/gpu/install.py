@@ -5,14 +5,16 @@ from contextlib import contextmanager
 
 import pytest
 
-from gknn.backends import gpu
+from gknn.backends import device
 
 from . import standin
 
+OBSTACLE = device.obstacle()  # to a real GPU: asked before any stand-in can answer
+
 
 def _forget():
-    gpu.obstacle.cache_clear()
-    gpu.is_usable.cache_clear()
+    device.obstacle.cache_clear()
+    device.is_usable.cache_clear()
 
 
 @contextmanager

@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 
 import gknn
-from gknn.backends import gpu
 
 from . import standin as cp
+from .install import OBSTACLE
 from .standin import functions
 
 
@@ -79,5 +79,5 @@ def test_the_fixture_gives_a_working_backend(backend, xp):
 def test_require_gpu_fails_without_one():
     command = [sys.executable, "-m", "pytest", "--require-gpu", "--collect-only", "-q", __file__]
     result = subprocess.run(command, capture_output=True, text=True)
-    assert (result.returncode == 0) == (gpu.obstacle() is None)
+    assert (result.returncode == 0) == (OBSTACLE is None)
     assert result.returncode == 0 or "--require-gpu was given, but" in result.stderr

@@ -12,6 +12,8 @@ card = SimpleNamespace(
     pool_limit=0,
     capability="00",  # no tensor cores, until the emulator is plugged in
     processors=2,
+    shared_bytes=164 << 10,
+    fraction_bits=24,  # that its tensor cores keep of each term
 )
 
 
@@ -40,7 +42,11 @@ class Device:
 
     @property
     def attributes(self):
-        return {"MultiProcessorCount": card.processors}
+        return {
+            "MultiProcessorCount": card.processors,
+            "MaxSharedMemoryPerMultiprocessor": card.shared_bytes,
+            "MaxSharedMemoryPerBlockOptin": card.shared_bytes,
+        }
 
     def synchronize(self):
         counts["waits"] += 1

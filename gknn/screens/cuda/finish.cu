@@ -1,0 +1,82 @@
+// Measures the rows on each list and puts the nearest in order, with the shared path's bits.
+// In both kernels the grid is (queries, blocks that share a query's list).
+
+constexpr int LEVELS = 14;  // of a lane's tree of sums, above its groups of four terms
+
+// Turn a double's bits into an integer that orders as the doubles do, or back.
+__device__ long long sortable(long long bits) {
+    return bits < 0 ? bits ^ 0x7fffffffffffffffLL : bits;
+}
+
+// One warp to a pair. `order` holds feature numbers, or -1 for none, as [n_groups][4][lane]: a
+// lane adds up its own as a balanced tree, and then the warp folds, which together is `fold`.
+// A distance is the square root of that total if `factor` is 0, and else the total times `factor`.
+extern "C" __global__ void measure(
+    const void* queries, int query_itemsize, const double* query_lengths,
+    const void* rows, int row_itemsize, const double* row_lengths, int n_features,
+    const int* order, int n_groups, int is_unit, int is_product, double factor,
+    long long step, long long n_rows,
+    Entry* entries, const int* counts, int capacity, long long* keys) {
+    const long long query = blockIdx.x;
+    const int lane = threadIdx.x % 32, length = counts[query] <= capacity ? counts[query] : 0;
+    for (int i = blockIdx.y * WARPS + threadIdx.x / 32; i < length; i += gridDim.y * WARPS) {
+        Entry& entry = entries[query * capacity + i];
+        const long long row = entry.place * step % n_rows;
+        const double query_length = is_unit ? query_lengths[query] : 1.0;
+        const double row_length = is_unit ? row_lengths[row] : 1.0;
+        const auto term = [&](int leaf) {
+            const int feature = order[leaf * 32 + lane];
+            if (feature < 0) return 0.0;
+            double a = value_at(queries, query_itemsize, query * n_features + feature);
+            double b = value_at(rows, row_itemsize, row * n_features + feature);
+            if (is_unit) {
+                a /= query_length > 0 ? query_length : 1.0;
+                b /= row_length > 0 ? row_length : 1.0;
+            }
+            return is_product ? a * b : (a - b) * (a - b);
+        };
+
+        double total = 0.0, waiting[LEVELS] = {};  // sums of 2^level groups that lack a partner
+        for (int group = 0; group < n_groups; ++group) {
+            const int leaf = 4 * group, n_joins = __ffs(~group) - 1;
+            total = (term(leaf) + term(leaf + 1)) + (term(leaf + 2) + term(leaf + 3));
+#pragma unroll
+            for (int level = 0; level < LEVELS; ++level) {
+                if (level < n_joins) total += waiting[level];
+                waiting[level] = level == n_joins ? total : waiting[level];
+            }
+        }
+        total = warp_sum(total);
+
+        double distance = factor == 0 ? sqrt(total) : total * factor;
+        if (distance == 0) distance = 0.0;  // never -0
+        if ((query_length == 0) != (row_length == 0)) distance = 1.0;
+        __syncwarp();
+        if (lane == 0) {
+            entry.place = (int)row;
+            keys[query * capacity + i] = sortable(__double_as_longlong(distance));
+        }
+    }
+}
+
+// One thread to a measured row, whose rank is the number of others that come before it.
+extern "C" __global__ void pick(
+    const Entry* entries, const int* counts, int capacity, const long long* keys, int k,
+    double* distances, long long* rows) {
+    const long long query = blockIdx.x;
+    const int length = counts[query] <= capacity ? counts[query] : 0;
+    entries += query * capacity, keys += query * capacity;
+    distances += query * k, rows += query * k;
+    for (int i = blockIdx.y * THREADS + threadIdx.x; i < max(length, k); i += gridDim.y * THREADS) {
+        if (i >= length) {
+            distances[i] = __longlong_as_double(0xfffLL << 51), rows[i] = 0;  // NaN: nothing here
+            continue;
+        }
+        const long long key = keys[i];
+        const int row = entries[i].place;
+        int rank = 0;
+        for (int j = 0; j < length && rank < k; ++j)
+            rank += keys[j] < key || (keys[j] == key && entries[j].place < row);
+        if (rank < k) distances[rank] = __longlong_as_double(sortable(key)), rows[rank] = row;
+    }
+}

@@ -1,0 +1,131 @@
+"""The fused screen: fp16 tensor cores, with each score tested where it is made.
+
+A sample of the rows gives each query a first bar. The rows are then scanned in stages of growing
+size; those that reach the bar go on the query's list, and between stages the bar is raised. The
+host waits once for each search, to learn which queries are handed on.
+
+The bound
+---------
+Take coordinates from `Space`, centre them, scale them by a power of two and round them to fp16.
+Call the results q and x, their padded width d, their distance H, and the true scaled distance D.
+Their sizes are a = |q| + phi and b = |x| + phi, where phi = √width / 8 stands for the
+coordinates that were too small to keep.
+
+Rounding is measured, not assumed: it moved the query by e, and no row by more than rho b. So
+
+    |D - H| <= e + rho b.                                                                   (1)
+
+The tensor cores add q·x to -|x|²/2, held in float32, to give the score s. Their sum is taken to
+err by at most d 2^-22 (|x|²/2 + ab). That is about three times the worst case of the models that
+Khattak and Mikaitis measured (arXiv 2512.07004), but no promise of NVIDIA's, so `trial` tests it
+on each device. With the rounding of |x|², C = |q|² - 2s obeys
+
+    |C - H²| <= g b (b + 2a),    g = (d + 1) 2^-22.                                         (2)
+
+It remains to bound b without knowing the row. It is at most the table's largest, and b <= a + H.
+
+- Given a score: by (2), |C - H²| <= g (5a² + 3H²), so H² <= (C + 5ga²) / (1 - 3g). That bounds b,
+  and then (2) and (1) bound D. So any k scores give a radius R that holds the k nearest.
+- Given R: by (1), a row within it has H <= (R + e + rho a) / (1 - rho). That bounds b, and then
+  (1) and (2) bound C. So its score is at least a certain bar, and a row below the bar is out.
+
+A row that fp16 cannot hold is on every list and counts toward no radius. Such a query is handed
+on, and so is one whose list overflows.
+"""
+
+import warnings
+from functools import cache
+from types import ModuleType
+
+import numpy as np
+
+from gknn.backends import Array
+from gknn.core.points import Points
+from gknn.core.topk import Found, rank
+from gknn.screens.base import Cost, Job, Resources, Screen
+from gknn.screens.cuda import trial
+from gknn.screens.cuda.finish import FACTORS, Finisher
+from gknn.screens.cuda.kernels import CHUNK, TILE, Kernels
+from gknn.screens.cuda.lists import Lists, capacity_for
+from gknn.screens.cuda.table import Table, padded
+from gknn.threads import slices
+
+MOST_FEATURES = 1 << 20  # g must stay under 1/3
+MOST_NEIGHBOURS = 2048  # ordering a list takes time that grows with the square of its length
+
+
+@cache
+def trusted_kernels(xp: ModuleType, device: int) -> Kernels | None:
+    """Return the kernels for the current `device`, if they pass their trial; else warn, once."""
+    try:
+        kernels = Kernels(xp)
+        trial.run(kernels)
+    except MemoryError:  # which says nothing about the next attempt
+        raise
+    except Exception as error:  # the compiler and the driver have many kinds
+        warnings.warn(
+            f"gknn's tensor-core kernel failed its check on GPU {device}, so the slower "
+            f"matrix-product screen is used there. Results are unaffected. The cause: {error}",
+            RuntimeWarning,
+            stacklevel=2,
+        )
+        return None
+    return kernels
+
+
+def _kernels(xp: ModuleType) -> Kernels | None:
+    device = xp.cuda.Device()
+    return trusted_kernels(xp, device.id) if int(device.compute_capability) >= 75 else None
+
+
+class Fused(Screen):
+    """The GPU's main path."""
+
+    name = "fused"
+
+    def __init__(self, points: Points, resources: Resources) -> None:
+        super().__init__(points, resources)
+        kernels = _kernels(resources.backend.xp)
+        assert kernels is not None, "built without asking `serves`"
+        self.table = Table(points, kernels, resources.tile_bytes)
+        self.finisher = Finisher(points, kernels) if points.metric.formula in FACTORS else None
+
+    @classmethod
+    def serves(cls, job: Job) -> bool:
+        return (
+            not (job.on_cpu or job.delicate)
+            and job.points.metric.is_dot_product
+            and job.points.n_features <= MOST_FEATURES
+            and job.k <= MOST_NEIGHBOURS
+            and _kernels(job.resources.backend.xp) is not None
+        )
+
+    @classmethod
+    def cost(cls, job: Job) -> Cost:
+        n, d = len(job.points), job.points.n_features
+        return Cost(n * d * 2e-11, n * (d + CHUNK) * 1e-14)
+
+    @classmethod
+    def row_bytes(cls, n_features: int) -> int:
+        return 2 * padded(n_features + 1, CHUNK) + 64
+
+    def search(
+        self, queries: Points, k: int, limits: Array, resources: Resources
+    ) -> tuple[Found, Array]:
+        table, xp, m = self.table, resources.backend.xp, len(queries)
+        found = Found(xp.empty((m, k)), xp.empty((m, k), np.int64))
+        overflowed = xp.empty(m, bool)
+        capacity = capacity_for(k, table.n_rows)
+        entry_bytes = 16 if self.finisher else 128
+        most = resources.memory / 2 / (entry_bytes * capacity + 24 * table.n_chunks * CHUNK)
+        for batch in slices(m, most, TILE if most >= 4 * TILE else 1):
+            some = queries[batch]
+            lists = Lists(table, table.round(some), capacity)
+            lists.fill(k, table.space.reach(some, limits[batch]))
+            overflowed[batch] = lists.counts > capacity
+            if self.finisher:
+                self.finisher.rank(some, lists, Found(found.distances[batch], found.rows[batch]))
+            else:
+                found.put(batch, rank(some, self.points, *lists.pairs(), k, resources.tile_bytes))
+            del lists  # before the next batch's are made
+        return found, xp.flatnonzero(overflowed)

@@ -1,0 +1,107 @@
+"""Rows and queries in fp16, as the tensor cores read them."""
+
+from math import frexp, gcd, ldexp, sqrt
+from typing import NamedTuple
+
+import numpy as np
+
+from gknn.backends import Array, to_host
+from gknn.core.points import Points
+from gknn.screens.cuda.kernels import CHUNK, FAR, THREADS, TILE, Kernels
+from gknn.screens.space import Space
+from gknn.threads import slices
+
+TYPICAL = 8.0  # fp16 then holds coordinates from 2^-17 to 2^13 times a typical row's largest
+GOLDEN = (sqrt(5) - 1) / 2
+
+
+def padded(n: int, multiple: int) -> int:
+    """Round `n` up to a `multiple`."""
+    return -(-n // multiple) * multiple
+
+
+def frame(space: Space, room: int) -> tuple[Array, float]:
+    """Return a centre for the rows, and a power of two that brings most to within `TYPICAL`."""
+    stride = -(-len(space.points) // max(3, min(63, room // (8 * space.width))))
+    sample = to_host(space.rows(slice(None, None, stride)))
+    centre = np.sort(sample, axis=0)[len(sample) // 2]
+    sizes = np.sort(np.abs(sample - centre).max(axis=1))
+    typical = sizes[len(sizes) * 3 // 4] or sizes[-1]
+    return space.xp.asarray(centre), ldexp(TYPICAL, min(400, -frexp(typical)[1]))
+
+
+class Rounded(NamedTuple):
+    """Vectors after centring, scaling and rounding."""
+
+    halves: Array  # laid out as common.cuh describes, and padded with zeros
+    squares: Array  # the squared length of each
+    errors: Array  # how far the rounding moved each; infinite if fp16 cannot hold it
+
+
+class Table:
+    """The rows, and the constants of the bound in `fused`.
+
+    Place i holds row `i * step % n`. With a step near n over the golden ratio, the first places
+    are an even sample of all the rows, however those were sorted.
+    """
+
+    def __init__(
+        self, points: Points, kernels: Kernels, room: int, fixed: tuple[Array, float] | None = None
+    ) -> None:
+        """Work in pieces of `room` bytes, with a `fixed` centre and scale if they are given."""
+        xp, n = kernels.xp, len(points)
+        self.kernels, self.space = kernels, Space(points)
+        width = self.space.width
+        self.n_rows, self.n_tiles = n, padded(n, TILE) // TILE
+        self.n_chunks = padded(width, CHUNK) // CHUNK
+        self.step = next(step for step in range(int(n * GOLDEN), n + 1) if gcd(step, n) == 1)
+        self.centre, self.scale = fixed or frame(self.space, room)
+        # Where the values are the coordinates, the kernel reads them as they are.
+        self._is_plain = self.space.divisors is None and self.space.lifts is None
+
+        rows, back = self._blank(n), pow(self.step, -1, n)
+        for piece in slices(n, n if self._is_plain else room / (8 * width)):
+            values = points.values[piece] if self._is_plain else self.space.rows(piece)
+            self._encode(values, rows, piece.start, back, is_query=False)
+        self.halves, unscored = rows.halves, xp.isinf(rows.errors)
+        self.biases = xp.full(self.n_tiles * TILE, -FAR, np.float32)
+        self.biases[:n] = xp.where(unscored, FAR, rows.squares * -0.5)
+
+        self.g = (self.n_chunks * CHUNK + 1) * 2.0**-22
+        self.phi = sqrt(width) / 8
+        sizes = xp.sqrt(rows.squares) + self.phi
+        self.rho = float(xp.where(unscored, 0.0, rows.errors / sizes).max()) + 2.0**-30
+        self.largest = float(sizes.max())
+
+    def round(self, queries: Points) -> Rounded:
+        """Return `queries` in the same coordinates as the rows."""
+        rounded = self._blank(len(queries))
+        values = queries.values if self._is_plain else self.space.queries(queries)
+        self._encode(values, rounded, 0, 1, is_query=True)
+        return rounded
+
+    def _blank(self, n: int) -> Rounded:
+        xp = self.kernels.xp
+        halves = xp.zeros(padded(n, TILE) * self.n_chunks * CHUNK, np.uint16)
+        return Rounded(halves, xp.empty(n), xp.empty(n))
+
+    def _encode(self, values: Array, into: Rounded, first: int, step: int, is_query: bool) -> None:
+        self.kernels.launch(
+            "encode",
+            (padded(32 * len(values), THREADS) // THREADS,),
+            THREADS,
+            values=self.kernels.xp.ascontiguousarray(values),
+            itemsize=values.itemsize,
+            n_vectors=len(values),
+            width=self.space.width,
+            centre=self.centre,
+            scale=self.scale,
+            first=first,
+            step=step,
+            n_places=len(into.squares),
+            n_chunks=self.n_chunks,
+            is_query=is_query,
+            table=into.halves,
+            squares=into.squares,
+            errors=into.errors,
+        )
