@@ -52,7 +52,7 @@ def to_torch(array: Any, given: Any) -> Any:
     torch = sys.modules["torch"]
     if isinstance(array, np.ndarray) or not is_shared_with_cupy(given):
         host = array if isinstance(array, np.ndarray) else array.get()
-        native = np.require(host, host.dtype.newbyteorder("="), "CW")
+        native = np.require(host, host.dtype.newbyteorder("="), ["C", "W"])
         return torch.from_numpy(native).to(given.device)
     # The memory is torch's own and the copy is over on return, so that the tensor is safe on any
     # stream. CuPy would reuse memory of its own without a thought for torch's streams.

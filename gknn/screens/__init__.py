@@ -5,6 +5,7 @@ from gknn.screens.cpu import startup
 from gknn.screens.cpu.direct import Direct
 from gknn.screens.cpu.int8 import Int8
 from gknn.screens.cpu.tree import Tree
+from gknn.screens.cuda.fused import Fused
 from gknn.screens.matmul import Matmul32, Matmul64
 from gknn.screens.reference import Precomputed, Reference
 from gknn.screens.sparse import Sparse
@@ -13,6 +14,7 @@ from gknn.screens.sparse import Sparse
 SCREENS: list[type[Screen]] = [
     Tree,
     Int8,
+    Fused,
     Matmul32,
     Matmul64,
     Direct,

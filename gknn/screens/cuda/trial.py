@@ -64,7 +64,7 @@ def worst_error(kernels: Kernels, queries: np.ndarray, rows: np.ndarray) -> floa
 def agrees(kernels: Kernels, metric: str, dtype: type) -> bool:
     """Tell whether a small search, through every kernel, gives the bits that the host does."""
     xp, m, n, k = kernels.xp, 5, 1100, 3
-    values = np.random.default_rng(0).normal(size=(n, 37)).astype(dtype)
+    values: np.ndarray = np.random.default_rng(0).normal(size=(n, 37)).astype(dtype)
     values[1::2] = values[::2]  # ties
     values[:4] *= np.finfo(dtype).smallest_normal  # subnormals
     host, points = Points(values, METRICS[metric]), Points(xp.asarray(values), METRICS[metric])
