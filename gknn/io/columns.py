@@ -1,5 +1,6 @@
 """Turns a table's columns into features, in a way that is learned from the training rows."""
 
+import re
 from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import asdict, dataclass
@@ -17,6 +18,7 @@ from gknn.io.words import encode_words, vocabulary
 MOST_CATEGORIES = 100  # a column with more distinct words is free text
 MOST_FORCED_CATEGORIES = 2000
 _ID_NAMES = {"id", "编号", "序号", "unnamed: 0", "__index_level_0__"}
+_DATE_NAME = r"(^|[ _])(date|timestamp)($|[ _])|日期"
 
 
 @dataclass(frozen=True)
@@ -59,10 +61,11 @@ class Columns:
     def from_json(cls, saved: dict[str, Any]) -> "Columns":
         return cls(**{**saved, "features": [Feature(**feature) for feature in saved["features"]]})
 
-    def transform(self, frame: Any) -> np.ndarray:
-        """Return the matrix for a pandas, Polars or Arrow table, or for a dict of columns."""
+    def transform(self, frame: Any) -> Any:
+        """Return what the model takes, from a data frame, an Arrow table or a dict of columns."""
         table = from_arrow(pa.table(frame), "The table")
-        return self.encode(table, self.match(table)[0], Counter())
+        matrix = self.encode(table, self.match(table)[0], Counter())
+        return pa.table(list(matrix.T), names=self.encoded_names) if self.named else matrix
 
     def match(self, table: Table) -> tuple[list[int], int | None, int | None]:
         """Find the features, the label and the id in another file.
@@ -263,8 +266,11 @@ def _kind(table: Table, position: int) -> tuple[str, str]:
         return "dates" if pa.types.is_temporal(column.type) else f"of type {column.type}", ""
     if pa.types.is_boolean(column.type):
         return "category", ""
-    if not cells.as_numbers(column, ".")[1].any():
-        return "number", ""
+    values, words = cells.as_numbers(column, ".")
+    if not words.any():
+        # A spreadsheet's count of days, or 20240131, is a date only by its column's name.
+        is_date = re.search(_DATE_NAME, cells.loose(table.name(position)))
+        return "dates" if is_date and np.nanmin(values) > 10_000 else "number", ""
     found = pc.value_counts(cells.as_text(column).drop_null())
     distinct, counts = found.field("values"), np.asarray(found.field("counts"))
     if cells.are_dates(distinct):

@@ -23,6 +23,7 @@ class Choices:
     category: Sequence[str] = ()
     regress: bool = False
     as_typed: bool = False
+    only: Sequence[str] = ()  # if any, the other columns are no features
 
 
 @dataclass(frozen=True)
@@ -116,7 +117,7 @@ def prepare(
     """
     forced = {data.table.find(name) for name in choices.category}
     if not choices.regress and not (data.inside and data.position in forced):
-        _refuse_continuous(data)
+        _check_classes(data)
     train, test = split(data, *hold_out) if hold_out else (data, None)
     columns, notes = _learn_columns(train, find_id(data.table), forced, choices)
     notes = [*data.table.notes, *notes]
@@ -168,9 +169,7 @@ def _default_label(table: Table, choices: Choices) -> int:
 
 def _with_labels_from(name: str, table: Table, reading: Reading, column: str | None) -> Labelled:
     def read(header: bool | None) -> Table:
-        return read_table(
-            name, Reading(decimal=reading.decimal, encoding=reading.encoding, header=header)
-        )
+        return read_table(name, Reading(encoding=reading.encoding, header=header, phrases=True))
 
     # A lone column of words does not show whether it has a header, but its length does.
     labels = read(header=False)
@@ -211,7 +210,8 @@ def _learn_columns(
         raise ValueError(f"{table.name(train.position)} cannot be both the label and dropped.")
     row_id = None if row_id == label else row_id
     ignored = {label, row_id, *dropped}
-    candidates = [j for j in range(table.width) if j not in ignored]
+    wanted = dict.fromkeys(map(table.find, choices.only)) or range(table.width)
+    candidates = [j for j in wanted if j not in ignored]
     features, notes = learn_features(table, candidates, forced, as_typed=choices.as_typed)
     if dropped:
         notes.insert(0, f"Dropped {listing([table.name(j) for j in dropped])}.")
@@ -234,21 +234,27 @@ def _new_classes(test: Labelled, classes: list[str], as_typed: bool) -> list[str
     return vocabulary(text.filter(unknown), as_typed=as_typed)[0]
 
 
-def _refuse_continuous(data: Labelled) -> None:
-    """Refuse labels that are measurements: numbers that take many values, or seldom repeat."""
-    values, words = cells.as_numbers(data.text(), data.labels.decimal or ".")
+def _check_classes(data: Labelled) -> None:
+    """Refuse labels that are all alike, or are numbers that take many values or seldom repeat."""
+    text = data.text()
+    column = f"The label column of {data.labels.source}, {data.labels.name(data.position)},"
+    if len(text.unique()) == 1:
+        raise ValueError(f"{column} has only one class, {text[0]}. Pick another with --label.")
+    values, words = cells.as_numbers(text, data.labels.decimal or ".")
     if 2 * words.sum() > len(words):
         return
     distinct, counts = np.unique(values[~words], return_counts=True)
     seldom_repeat = 2 * len(distinct) > len(values)
     if (distinct != np.round(distinct)).any():
         continuous = len(distinct) > 12 or (seldom_repeat and len(distinct) > 3)
+    elif not data.inside:  # whole numbers in a file of their own are meant as classes
+        return
     else:
         thin_tails = len(distinct) > 40 and (counts == 1).mean() > 0.05
         continuous = thin_tails or (seldom_repeat and len(distinct) > 20)
     if continuous:
         raise ValueError(
-            f"The label column of {data.labels.source}, {data.labels.name(data.position)}, looks "
-            f"continuous: it has {len(distinct):,} different numbers. Pick another with --label, "
-            f"predict a number with --regress, or name it in --category if they are classes."
+            f"{column} looks continuous: it has {len(distinct):,} different numbers. Pick another "
+            "with --label, predict a number with --regress, or name it in --category if they are "
+            "classes."
         )

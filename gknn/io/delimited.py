@@ -60,7 +60,7 @@ def read_delimited(stream: IO[bytes], source: str, reading: Reading) -> Iterator
     text = next(chunks, "").removeprefix("\ufeff")
     if text.count("\0") * 10 > len(text):
         raise ValueError(f"{source} is not a table or an array. If it is text, pass --encoding.")
-    separator = _separator(reading.separator, text)
+    separator = _separator(reading, text)
     sample = _sample(text, separator, (reading.skip or 0) + SAMPLE_ROWS)
     layout = find_layout(sample, reading, source)
     if not encoding.lower().startswith("utf"):
@@ -119,8 +119,8 @@ def _sample(text: str, separator: Separator, n_rows: int) -> list[Row]:
     return rows
 
 
-def _separator(given: str | None, text: str) -> Separator:
-    if given is not None:
+def _separator(reading: Reading, text: str) -> Separator:
+    if (given := reading.separator) is not None:
         given = {"\\t": "tab", " ": "blanks"}.get(given, given)
         if given not in _NAMED and (len(given) != 1 or given in '"\r\n'):
             raise ValueError(
@@ -129,8 +129,9 @@ def _separator(given: str | None, text: str) -> Separator:
         return _NAMED.get(given) or Separator(given)
     head = text[: text.find("\n", 1 << 15) + 1 or None]
     head = head if head.count("\n") >= 8 else text
+    usual = _USUAL[:-1] if reading.phrases else _USUAL
     unusual = sorted(set(re.findall(r"""[^\w\s.,;|"'()/?%$=+-]""", head[:4096])))
-    for candidates, least in [(_USUAL, 0.0), ([Separator(c) for c in unusual[:8]], 2.5)]:
+    for candidates, least in [(usual, 0.0), ([Separator(c) for c in unusual[:8]], 2.5)]:
         scores = {c: _score(c, _sample(head, c, SAMPLE_ROWS)) for c in candidates}
         if max(scores.values(), default=0) > least:
             return max(scores, key=scores.__getitem__)
@@ -147,7 +148,8 @@ def _score(separator: Separator, rows: list[Row]) -> float:
     if width < 2 or (separator.character == " " and width == 2 and words == cells):
         return 0.0
     unsplit = sum(any(mark in word for mark in "\t;|,") for word in words)
-    return 2 * len(even) / len(rows) + 1.5 - (unsplit + len(words) / 2) / len(cells)
+    base = 1.4 if separator.character == " " else 1.5  # blanks are also found inside cells
+    return base + 2 * len(even) / len(rows) - (unsplit + len(words) / 2) / len(cells)
 
 
 def _without_rows(text: str, separator: Separator, n_rows: int) -> str:

@@ -144,52 +144,53 @@ class _Sample:
     def first_row(self, top: range) -> int:
         """Return the table's first row: the first of the fullest, or a row above it that fits."""
         first = max(top, key=lambda i: (self._filled(self.rows[i]), -i))
-        for above in reversed(range(first)):
-            row = self.rows[above]
-            if not any(row):
-                continue
-            numbers, words = self._count(self.rows[first])
-            if words and not numbers:
-                break
-            numbers, words = self._count(row)
-            is_data = len(row) >= self.width and numbers > 0 and not words
-            lacks_a_name = self._filled(row) >= max(2, len(self.used) // 2 + 1)
-            is_index = len(row) >= self.width and not row[self.used[0]] and words > 0
-            if not (
-                is_data or lacks_a_name or (is_index and self._filled(row) == len(self.used) - 1)
-            ):
+        for above in (i for i in reversed(range(first)) if any(self.rows[i])):
+            if self._is_all_words(self.rows[first]) or not self._fits(self.rows[above]):
                 break
             first = above
         return first
 
+    def _is_all_words(self, row: Row) -> bool:
+        numbers, words = self._count(row)
+        return words > 0 and numbers == 0
+
+    def _fits(self, row: Row) -> bool:
+        """Say whether a row with gaps is data or a header, rather than a title."""
+        filled, is_whole = self._filled(row), len(row) >= self.width
+        numbers, words = self._count(row)
+        is_data = is_whole and numbers > 0 and words == 0
+        lacks_first_name = is_whole and not row[self.used[0]] and filled == len(self.used) - 1
+        return is_data or lacks_first_name or filled >= max(2, len(self.used) // 2 + 1)
+
     def is_header(self, first: int) -> bool | None:
         """Say whether a row names the columns. None means that it could be either."""
         row, later = self.rows[first], [r for r in self.rows[first + 1 :] if len(r) >= self.width]
-        numbers, words = self._count(row)
         if not later:
             return not any(map(is_number, row))
-        if words and not numbers:
+        if self._is_all_words(row):
             return True
-        # A name does not come back among the values of its column, but a category does.
-        recurs = []
-        for j in (j for j in self.used if j not in self.units and j < len(row) and row[j]):
-            values = {loose(other[j]) for other in later}
-            if 2 * len(values) <= len(later) or loose(row[j]) in values:
-                recurs.append(loose(row[j]) in values)
+        recurs = self._recurrences(row, later)
         if not self.units:
             return 2 * sum(recurs) < len(recurs) or not recurs
-        # Columns may be numbered (0, 1, 2 as pandas does) or named after years or wavelengths.
-        named = [float(cell) for cell in row if cell.isdecimal()]
-        steps = set(np.diff(named).tolist())
-        in_series = len(named) >= max(2, numbers) and len(steps) == 1 and min(steps) > 0
-        if in_series and len(named) >= 3 and named[0] == 0 and steps == {1}:
-            has_fractions = any("." in cell for cell in later[0])
-            if words or has_fractions or len(named) >= 5 or (recurs and not any(recurs)):
-                return True
-        unlike_data = bool(recurs) and not any(recurs) and len(later) >= 20
-        if words:
-            return True if in_series and not any(recurs) else False if any(recurs) else None
-        return in_series and unlike_data
+        if any(recurs):
+            return False
+        # The names may be a series of numbers: years, wavelengths, or 0, 1, 2 as pandas has them.
+        numbers, words = self._count(row)
+        series = [int(cell) for cell in row if cell.isdecimal() and len(cell) < 10]
+        steps = set(np.diff(series).tolist())
+        if len(series) < numbers or len(steps) != 1 or min(steps) <= 0:
+            return None if words else False
+        from_zero = series[:3] == [0, 1, 2] and (len(series) > 4 or "." in "".join(later[0]))
+        return words > 0 or from_zero or (bool(recurs) and len(later) >= 20)
+
+    def _recurrences(self, row: Row, later: Sequence[Row]) -> list[bool]:
+        """Say, for each column of categories, whether the cell comes back. A name would not."""
+        found = []
+        for j in (j for j in self.used if j not in self.units and j < len(row) and row[j]):
+            values = {loose(other[j]) for other in later}
+            if loose(row[j]) in values or 2 * len(values) <= len(later):
+                found.append(loose(row[j]) in values)
+        return found
 
     def has_row_names(self, start: int) -> bool:
         names = [row[0] for row in self.rows[start:] if any(row)]

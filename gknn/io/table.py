@@ -18,6 +18,7 @@ class Reading:
     encoding: str | None = None
     header: bool | None = None
     skip: int | None = None  # rows above the table
+    phrases: bool = False  # blanks are not tried as the separator
     expected: tuple[str, ...] = ()  # a row that holds all of these names is the header
 
 

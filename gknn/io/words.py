@@ -45,7 +45,7 @@ def encode_words(text: pa.Array, words: Sequence[str], *, as_typed: bool) -> np.
 
 
 def _key(word: str, as_typed: bool = False) -> str:
-    """Yes and yes are one word. In a short code, such as the letter a or the genes Aa, case counts."""
+    """Yes and yes are one word, but case counts in a short code: the letter a, the genes Aa."""
     key = loose(word)
     is_code = len(key) <= 2 and key.isalpha() and key not in ("no", "ok")
     return tidy(word) if as_typed or is_code else key

@@ -3,7 +3,7 @@
 import gzip
 from collections.abc import Iterable
 from itertools import chain
-from typing import IO
+from typing import IO, Any, Protocol
 
 import numpy as np
 import pyarrow as pa
@@ -14,6 +14,10 @@ from gknn.io.atomic import whole_file
 _FORMULA = r"^(?:[=@\t\r]|[+-]+[^+-])"
 _SIGNED_NUMBER = r"^[+-](?:\d+[.,]?\d*|[.,]\d+)(?:[eE][+-]?\d+)?$"
 _OTHER_FORMATS = (".xlsx", ".xls", ".ods", ".npy", ".npz", ".json", ".zip", ".gknn")
+
+
+class Sink(Protocol):
+    def write(self, data: Any, /) -> int: ...
 
 
 def write_file(batches: Iterable[pa.Table], path: str) -> None:
@@ -32,9 +36,7 @@ def write_file(batches: Iterable[pa.Table], path: str) -> None:
             write_csv(batches, stream, separator)
 
 
-def write_csv(
-    batches: Iterable[pa.Table], stream: IO[bytes] | gzip.GzipFile, separator: str = ","
-) -> None:
+def write_csv(batches: Iterable[pa.Table], stream: Sink, separator: str = ",") -> None:
     """Write UTF-8 with a header. Arrow's own writer would put every word in quotes."""
     for number, batch in enumerate(batches):
         if number == 0:

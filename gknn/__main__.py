@@ -1,0 +1,5 @@
+import sys
+
+from gknn.cli import main
+
+sys.exit(main())

@@ -1,0 +1,28 @@
+"""`gknn fit`: train on every row, and save the model."""
+
+from argparse import Namespace
+
+import numpy as np
+
+from gknn.cli import files, training
+from gknn.cli.console import fields, show
+from gknn.estimators.state import pack
+from gknn.io.dataset import prepare
+from gknn.io.models import Contents
+
+
+def run(args: Namespace) -> None:
+    files.check_output(args.output, args.data, args.labels)
+    data = prepare(*files.read_data(args))
+    k = training.choose_k(args, data)
+    contents = Contents.of(training.fit(args, data, k))
+    contents.columns, contents.arrays["file_rows"] = data.columns, data.train.rows
+    if data.classes is not None:
+        contents.arrays["classes_0"] = np.array(data.classes)  # it was fitted on their positions
+    if data.columns.named:
+        contents.arrays |= pack("feature_names", np.array(data.columns.encoded_names, object))
+    contents.write(args.output)
+    read, what_was_read = files.describe(data)
+    settings, model_line = training.describe(args, data, k)
+    report = fields([*what_was_read, model_line, ("Saved", args.output)])
+    show(args, {**settings, **read, "model": args.output}, report)

@@ -1,0 +1,47 @@
+"""`gknn info`: what gknn runs on here, and whether it gives the right answers on it."""
+
+import platform
+from argparse import Namespace
+from typing import Any
+
+from gknn import __version__, backends
+from gknn.cli.console import aside, fields, show
+from gknn.threads import thread_count
+
+
+def run(args: Namespace) -> int:
+    from gknn.screens.cpu.isa import instruction_set
+
+    facts = {
+        "gknn": __version__,
+        "python": platform.python_version(),
+        "processor": platform.machine(),
+        "threads": str(thread_count(None)),
+        "instruction set": instruction_set().name,
+        **backends.describe(),
+    }
+    if not args.json:
+        show(args, {}, fields(facts.items()))
+    checks = _check(args) if args.check else []
+    if args.json:
+        show(args, facts | ({"checks": checks} if args.check else {}), [])
+    if wrong := sum(not check["agreed"] for check in checks):
+        aside(f"gknn: error: {wrong} of {len(checks)} checks differ from the reference.")
+    elif checks and not args.json:
+        print(f"\nAll {len(checks)} checks agree with the reference, bit for bit.")
+    return 1 if wrong else 0
+
+
+def _check(args: Namespace) -> list[dict[str, Any]]:
+    """Run the checks, and print each as it ends."""
+    from gknn import check
+
+    results = []
+    for one in check.run():
+        names = ("backend", "screen", "case", "seconds")
+        results.append({name: getattr(one, name) for name in names} | {"agreed": bool(one.agreed)})
+        if not args.json:
+            verdict = "agrees " if one.agreed else "DIFFERS"
+            line = f"{verdict}  {one.backend:<6} {one.screen:<10} {one.seconds:6.2f} s  {one.case}"
+            print(line if len(results) > 1 else f"\n{line}", flush=True)
+    return results

@@ -1,0 +1,231 @@
+"""The commands, their options and their help. Nothing heavy is imported here."""
+
+import argparse
+from collections.abc import Callable
+from typing import Any, NoReturn
+
+from gknn import __version__
+from gknn.cli.console import aside
+
+_EXAMPLES = {
+    "gknn": """
+        gknn demo
+        gknn evaluate flowers.csv
+        gknn fit flowers.csv -k auto -o flowers.gknn
+        gknn predict flowers.gknn new.csv -o predictions.csv
+    """,
+    "demo": """
+        gknn demo --plot demo.png
+    """,
+    "evaluate": """
+        gknn evaluate flowers.csv
+        gknn evaluate patients.xlsx --label diagnosis --drop name -k auto
+        gknn evaluate houses.csv --label price --regress
+        gknn evaluate train.npy --labels y.npy --test test.npy --test-labels test-y.npy
+    """,
+    "tune": """
+        gknn tune flowers.csv
+        gknn tune flowers.csv --max-k 50 --plot k.png
+    """,
+    "fit": """
+        gknn fit flowers.csv -k auto -o flowers.gknn
+        gknn fit houses.csv --label price --regress -o houses.gknn
+    """,
+    "predict": """
+        gknn predict flowers.gknn new.csv
+        gknn predict flowers.gknn new.csv --proba --neighbors -o predictions.parquet
+    """,
+    "plot": """
+        gknn plot flowers.csv -o pairs.png
+        gknn plot flowers.csv --query 6.0 2.9 4.9 1.6 -o query.png
+        gknn plot flowers.csv --regions --features 3 4 -o regions.png
+    """,
+    "info": """
+        gknn info --check
+    """,
+}
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        aside(f"gknn: error: {message} (see {self.prog} --help)")
+        self.exit(2)
+
+
+def build_parser() -> argparse.ArgumentParser:
+    parser = _Parser(
+        "gknn", **_help("gknn", "Exact k-nearest neighbours, from a file to predictions.")
+    )
+    parser.add_argument("--version", action="version", version=f"gknn {__version__}")
+    commands = parser.add_subparsers(dest="command", metavar="COMMAND", title="commands")
+
+    def command(name: str, summary: str, *groups: Callable[[Any], None]) -> argparse.ArgumentParser:
+        sentence = f"{summary[0].upper()}{summary[1:]}."
+        sub = commands.add_parser(name, help=summary, **_help(name, sentence))
+        for add_group in groups:
+            add_group(sub)
+        return sub
+
+    demo = command("demo", "see it work, with no file", _backend)
+    demo.add_argument("--plot", metavar="FILE", help="draw the classroom example")
+    demo.add_argument("--seed", type=_whole(0), default=0, metavar="N", help="of the points (0)")
+
+    evaluate = command(
+        "evaluate", "score a model on rows it has not seen", _data, _json, _model, _k
+    )
+    testing = evaluate.add_argument_group("test rows")
+    either = testing.add_mutually_exclusive_group()
+    either.add_argument(
+        "--test", metavar="FILE", help="test on this file, and train on all of DATA"
+    )
+    either.add_argument(
+        "--test-size",
+        type=_share,
+        default=0.1,
+        metavar="SHARE",
+        help="or hold out this share of DATA (0.1)",
+    )
+    testing.add_argument("--test-labels", metavar="FILE", help="the labels of --test, if apart")
+    testing.add_argument("--seed", type=_whole(0), default=0, metavar="N", help="of the split (0)")
+
+    tune = command("tune", "find the best k, by leaving out each row in turn", _data, _json, _model)
+    tune.add_argument("--max-k", type=_whole(1), metavar="K", help="the largest k to try (30)")
+    tune.add_argument("--plot", metavar="FILE", help="draw the score against k")
+
+    fit = command("fit", "train on every row, and save the model", _data, _json, _model, _k)
+    fit.add_argument("-o", "--output", required=True, metavar="MODEL", help="the file to write")
+
+    predict = command("predict", "label new rows with a saved model", _json, _backend, _text)
+    predict.add_argument("model", metavar="MODEL", help="a file from gknn fit or gknn.save")
+    predict.add_argument("queries", metavar="QUERIES", help="a table or array; - is standard input")
+    predict.add_argument(
+        "-o",
+        "--output",
+        metavar="FILE",
+        help=".csv, .tsv, .csv.gz or .parquet (CSV on standard output)",
+    )
+    predict.add_argument("--proba", action="store_true", help="add each class's share of the vote")
+    predict.add_argument(
+        "--neighbors", action="store_true", help="add the rows that voted, and their distances"
+    )
+
+    plot = command("plot", "draw pairs of features, a query, or regions", _data, _model, _k)
+    plot.add_argument("-o", "--output", required=True, metavar="FILE", help=".png, .svg or .pdf")
+    picture = plot.add_mutually_exclusive_group()
+    picture.add_argument(
+        "--query", nargs="+", metavar="VALUE", help="circle the neighbours of this point"
+    )
+    picture.add_argument(
+        "--regions", action="store_true", help="colour the plane of two features by prediction"
+    )
+    plot.add_argument("--features", **_COLUMNS, help="use only these columns")
+
+    info = command("info", "show the backends, devices and instruction set", _json)
+    info.add_argument(
+        "--check", action="store_true", help="compare every screen with the reference"
+    )
+    return parser
+
+
+_COLUMNS: dict[str, Any] = {"nargs": "+", "action": "extend", "default": [], "metavar": "COLUMN"}
+
+
+def _help(name: str, description: str) -> dict[str, Any]:
+    examples = [f"  {line.strip()}" for line in _EXAMPLES[name].strip().splitlines()]
+    return {
+        "description": description,
+        "epilog": "\n".join(["examples:", *examples]),
+        "formatter_class": argparse.RawDescriptionHelpFormatter,
+    }
+
+
+def _data(parser: Any) -> None:
+    parser.add_argument(
+        "data", metavar="DATA", help="delimited text, Excel, Parquet, .npy, .npz or IDX"
+    )
+    add = parser.add_argument_group("columns (by name, or by number from 1)").add_argument
+    add("--label", metavar="COLUMN", help="what to predict (label or target, else the last)")
+    add("--labels", metavar="FILE", help="take the labels from another file")
+    add("--regress", action="store_true", help="predict a number, not a class")
+    add("--drop", **_COLUMNS, help="leave these out")
+    add("--category", **_COLUMNS, help="treat these as categories, whatever they look like")
+    add("--as-typed", action="store_true", help="keep Yes and yes, or 1 and 1.0, apart")
+    _text(parser)
+
+
+def _text(parser: Any) -> None:
+    add = parser.add_argument_group("reading (worked out from the file, unless given)").add_argument
+    add("--separator", metavar="CHAR", help="a character, tab, tabs (runs of them) or blanks")
+    add("--decimal", choices=[".", ","], metavar="MARK", help="the decimal mark: . or ,")
+    add("--encoding", metavar="NAME", help="such as shift_jis or cp1251")
+    add("--header", action=argparse.BooleanOptionalAction, help="whether the first row is names")
+    add("--skip", type=_whole(0), metavar="N", help="how many rows are above the table")
+
+
+def _model(parser: Any) -> None:
+    parser.model = parser.add_argument_group("model")
+    add = parser.model.add_argument
+    add(
+        "--metric",
+        type=str.lower,
+        default="euclidean",
+        help="such as manhattan or cosine (euclidean)",
+    )
+    add("--weights", **_one_of("uniform", "distance"), help="of the neighbours' votes (uniform)")
+    add(
+        "--tie-break",
+        **_one_of("label", "nearest"),
+        help="the first class, or the nearest, wins a tied vote (label)",
+    )
+    add(
+        "--scale",
+        **_one_of("auto", "none", "minmax", "zscore", "sigmoid"),
+        help="auto is minmax for tables and none for arrays (auto)",
+    )
+    _backend(parser.model)
+
+
+def _k(parser: Any) -> None:
+    parser.model.add_argument(
+        "-k", type=_count_or_auto, default=5, help="how many neighbours vote, or auto (5)"
+    )
+
+
+def _backend(parser: Any) -> None:
+    parser.add_argument(
+        "--backend", **_one_of("auto", "numpy", "cupy"), help="auto takes a working GPU (auto)"
+    )
+
+
+def _json(parser: Any) -> None:
+    parser.add_argument("--json", action="store_true", help="print one JSON object, not the report")
+
+
+def _one_of(*choices: str) -> dict[str, Any]:
+    return {"type": str.lower, "choices": choices, "default": choices[0]}
+
+
+def _whole(least: int, alternative: str = "") -> Callable[[str], int]:
+    def parse(text: str) -> int:
+        if not text.isdecimal() or int(text) < least:
+            wanted = f"a whole number of {least} or more{alternative}"
+            raise argparse.ArgumentTypeError(f"takes {wanted}, not {text!r}")
+        return int(text)
+
+    return parse
+
+
+def _count_or_auto(text: str) -> int | None:
+    return None if text.lower() == "auto" else _whole(1, ", or auto")(text)
+
+
+def _share(text: str) -> float:
+    try:
+        share = float(text.removesuffix("%")) / (100 if text.endswith("%") else 1)
+    except ValueError:
+        share = 0
+    if not 0 < share < 1:
+        raise argparse.ArgumentTypeError(
+            f"takes a share between 0 and 1, such as 0.2, not {text!r}"
+        )
+    return share

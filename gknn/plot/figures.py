@@ -1,0 +1,161 @@
+"""The four pictures."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib import pyplot as plt
+from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator, PercentFormatter
+
+from gknn.backends import as_array, to_host
+from gknn.plot.scene import Scene
+from gknn.plot.text import add_notes
+
+Names = Sequence[str] | None
+
+
+def pairs(
+    X: Any,
+    y: Any,
+    *,
+    names: Names = None,
+    class_names: Names = None,
+    features: Sequence[int] | None = None,
+    most: int = 6,
+    axes: Any = None,
+) -> np.ndarray:
+    """Scatter each feature against each other, coloured by class, and return the grid of axes.
+
+    `features` are the columns to draw, by default all. Of more than `most`, those that best
+    separate the classes are shown. For d features `axes` is (d - 1, d - 1), and its lower triangle
+    is used. `names` are those of the columns, and `class_names` of the sorted distinct `y`.
+    """
+    scene = Scene(X, y, names, class_names)
+    features = scene.features(most, features)
+    n = len(features) - 1
+    if axes is None:
+        size = (max(2.3 * n, 7), max(2.1 * n, 5.5))
+        axes = plt.subplots(n, n, figsize=size, sharex="col", sharey="row", layout="constrained")[1]
+    if np.size(axes) != n * n:
+        raise ValueError(
+            f"{n + 1} features need a grid of {n} x {n} axes, not {np.size(axes)} axes."
+        )
+    axes = np.reshape(axes, (n, n))
+    style = scene.style(features)
+    for (row, column), ax in np.ndenumerate(axes):
+        if column > row:
+            ax.set_axis_off()
+            continue
+        scene.scatter(ax, features[column], features[row + 1], scene.dot_size / n)
+        ax.locator_params(nbins=4)
+        if row == n - 1:
+            ax.set_xlabel(scene.names[features[column]], **style)
+        if column == 0:
+            ax.set_ylabel(scene.names[features[row + 1]], **style)
+    scene.legend(axes[0, -1], style, beside=n == 1)
+    add_notes(axes[-1, 0], scene.notes, style, across_figure=n > 1)
+    return axes
+
+
+def neighbors(
+    model: Any,
+    X: Any,
+    y: Any,
+    query: Any,
+    *,
+    names: Names = None,
+    class_names: Names = None,
+    features: Sequence[int] | None = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """Draw one query with its neighbours circled. `model` is a classifier fitted on `X` and `y`."""
+    scene = Scene(X, y, names, class_names)
+    point = to_host(as_array(query)).reshape(1, -1)
+    vote = model.vote(_like_training(model, point))
+    rows = vote.rows[0]
+    across, up = features = scene.features(2, features)
+    if scene.X.shape[1] > 2:
+        scene.notes.append("Distances use every feature, so a neighbour may not look nearest here.")
+    ax = ax or _new_axes()
+    scene.scatter(ax, across, up, scene.dot_size)
+    scene.scatter(ax, across, up, max(scene.dot_size, 30), rows)
+    here, there = point[0, features].astype(float), scene.X[rows][:, features]
+    spokes = np.stack([np.broadcast_to(here, there.shape), there], axis=1).reshape(-1, 2)
+    ax.plot(*spokes.T, color="0.4", linewidth=0.7, zorder=0.9, gid="spokes")
+    ax.scatter(*there.T, s=150, facecolors="none", edgecolors="black", gid="neighbors")
+    ax.scatter(*here, s=220, marker="*", color="black", edgecolors="white", zorder=3, gid="query")
+    winner = scene.class_names[np.searchsorted(scene.classes, vote.labels[0])]
+    outcome = f"tie, and the tie goes to {winner}" if vote.tied[0] else f"vote for {winner}"
+    return _finish(ax, scene, features, f"The {len(rows)} nearest to the star {outcome}")
+
+
+def regions(
+    model: Any,
+    X: Any,
+    y: Any,
+    *,
+    names: Names = None,
+    class_names: Names = None,
+    resolution: int = 300,
+    ax: Axes | None = None,
+) -> Axes:
+    """Colour the plane by what `model`, a classifier fitted on two features, predicts there."""
+    scene = Scene(X, y, names, class_names)
+    if scene.X.shape[1] != 2:
+        raise ValueError(f"Decision regions need exactly 2 features, not {scene.X.shape[1]}.")
+    low, high = (end(scene.X, axis=0).astype(np.float64) for end in (np.nanmin, np.nanmax))
+    margin = np.where(high > low, (high - low) / 20, 1)
+    edges = np.linspace(low - margin, high + margin, resolution + 1)  # (resolution + 1, 2)
+    grid = np.stack(np.meshgrid(*((edges[1:] + edges[:-1]) / 2).T), axis=-1).reshape(-1, 2)
+    codes = np.searchsorted(scene.classes, model.predict(_like_training(model, grid)))
+    ax = ax or _new_axes()
+    ax.imshow(
+        scene.colours(codes).reshape(resolution, resolution, 4)[..., :3] * 0.25 + 0.75,
+        extent=(edges[0, 0], edges[-1, 0], edges[0, 1], edges[-1, 1]),
+        origin="lower",
+        aspect="auto",
+        interpolation="nearest",
+    )
+    scene.scatter(ax, 0, 1, scene.dot_size)
+    k = getattr(model, "n_neighbors_", getattr(model, "n_neighbors", None))
+    return _finish(ax, scene, [0, 1], "Decision regions" + (f" for k = {k}" if k else ""))
+
+
+def accuracy(
+    ks: Sequence[int], scores: Sequence[float], *, label: str | None = None, ax: Axes | None = None
+) -> Axes:
+    """Plot accuracy (or the score called `label`) against k, and mark the first of the best."""
+    ax = ax or _new_axes()
+    best = int(np.argmax(scores))
+    ax.plot(ks, scores, marker="o", markersize=4)
+    ax.scatter(ks[best], scores[best], s=150, facecolors="none", edgecolors="black", gid="best")
+    ax.xaxis.set_major_locator(MaxNLocator(integer=True))
+    if label is None:
+        ax.yaxis.set_major_formatter(PercentFormatter(1))
+    ax.set(xlabel="k", ylabel=label or "Leave-one-out accuracy", title=f"The best k is {ks[best]}")
+    ax.grid(alpha=0.3)
+    return ax
+
+
+def _new_axes() -> Axes:
+    return plt.subplots(figsize=(7, 5), layout="constrained")[1]
+
+
+def _like_training(model: Any, points: np.ndarray) -> Any:
+    """Return `points` with column names, if the model was fitted on a data frame."""
+    if not hasattr(model, "feature_names_in_") or points.shape[1] != model.n_features_in_:
+        return points
+    import pyarrow as pa
+
+    return pa.table(list(points.T), names=list(model.feature_names_in_))
+
+
+def _finish(ax: Axes, scene: Scene, features: list[int], title: str) -> Axes:
+    style = scene.style(features, title)
+    ax.set_xlabel(scene.names[features[0]], **style)
+    ax.set_ylabel(scene.names[features[1]], **style)
+    ax.set_title(title, **style)
+    scene.legend(ax, style)
+    add_notes(ax, scene.notes, style)
+    return ax

@@ -1,0 +1,185 @@
+from collections import Counter
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from gknn.io.cells import as_numbers
+from gknn.io.dataset import reading_for
+from gknn.io.readers import read_table
+from gknn.io.table import Reading
+
+
+def with_column(name, values):
+    rows = [f'{i * i},"{value}",{"ab"[i % 2]}' for i, value in enumerate(values)]
+    return "\n".join([f"x,{name},kind", *rows])
+
+
+@given(
+    st.lists(st.integers(-(10**12), 10**12), min_size=1), st.sampled_from([",.", ".,", " ,", "'."])
+)
+def test_numbers_in_any_locale(cents, marks):
+    typed = [f"{n / 100:,.2f}".translate(str.maketrans(",.", marks)) for n in cents]
+    values, strays = as_numbers(pa.array([*typed, "?", "many"]), None)
+    assert values[:-2].tolist() == [n / 100 for n in cents]
+    assert np.isnan(values[-2:]).all()
+    assert strays.tolist() == [False] * (len(cents) + 1) + [True]
+
+
+@pytest.mark.parametrize(
+    "spelling",
+    ["%Y-%m-%d", "%d/%m/%Y", "%m/%d/%y", "%d.%m.%Y", "%d %b %Y", "%B %d, %Y", "%d-%b-%y", "%Y-%m",
+     "%Y-%m-%dT%H:%M:%SZ", "%Y年%m月%d日", "%H:%M", "%H.%M.%S", "%Y%m%d"],
+)  # fmt: skip
+def test_dates_are_left_out(read, spelling):
+    days = [day.strftime(spelling) for day in pd.date_range("2024-01-05", periods=3, freq="999h")]
+    data = read(with_column("Date", days * 3))
+    assert (data.columns.encoded_names, data.notes) == (["x"], ["Left out Date (dates)."])
+
+
+def test_free_text_is_left_out_unless_it_is_called_a_category(read):
+    text = with_column("name", [f"Ann the {'very ' * i}tall" for i in range(12)])
+    assert read(text).notes == ["Left out name (free text)."]
+    assert read(text, category=["NAME"]).train.X.shape == (12, 13)
+    with pytest.raises(ValueError, match="2,001 categories, and the limit is 2,000"):
+        read(with_column("name", range(2001)), category=["name"])
+
+
+@pytest.mark.parametrize(
+    "values", [[1, 2, 1, "two"], [1.5, 1.5, 1.5, "-"], ["1 kg", "2 kg", "3 kg", "few"]]
+)
+def test_a_stray_word_is_an_error_that_names_its_cell(read, values):
+    with pytest.raises(ValueError, match=rf"row 5, column 2 \(n\): '{values[3]}' is not a number"):
+        read(with_column("n", values))
+
+
+def test_only_training_rows_decide_the_fill_and_the_categories(read):
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame(
+        {"x": rng.normal(size=40), "c": rng.choice(["p", "q"], 40), "y": [0, 1] * 20}
+    )
+    held_out = read(frame.to_csv(index=False), hold_out=(0.5, 3)).test.rows - 2
+    frame.loc[held_out, ["x", "c"]] = [1e6, "new"]
+    frame.loc[held_out[0], ["x", "c"]] = [np.nan, "?"]
+    data = read(frame.to_csv(index=False), hold_out=(0.5, 3))
+    train = frame.drop(held_out)
+    assert np.array_equal(data.train.X, pd.get_dummies(train[["x", "c"]], dtype=float))
+    commonest = train.c.mode()[0]
+    assert data.test.X[0].tolist() == [train.x.median(), commonest == "p", commonest == "q"]
+    assert data.test.X[1].tolist() == [1e6, 0, 0]
+    assert "1 in x, 1 in c" in data.notes[-2]
+    assert "19 in c" in data.notes[-1]
+
+
+def test_rows_without_a_label_are_left_out_and_counted(read):
+    data = read("x,y\n5,a\noops,\n3,NA\n7,b\n")
+    assert (data.train.X.tolist(), data.train.rows.tolist()) == ([[5], [7]], [2, 5])
+    assert data.notes == ["Left out 2 rows without a label."]
+
+
+@pytest.mark.parametrize(
+    ("labels", "classes"),
+    [
+        (["007", "7", "-1", "+1", "10", "1"], ["-1", "+1", "1", "007", "7", "10"]),
+        (["Yes", "yes", "Yes", "YES.", "no", "No", "no"], ["Yes", "no"]),
+        (["1", "1.0", "1", "2"], ["1", "2"]),
+        (["AA", "Aa", "aa", "a", "A"], ["A", "AA", "Aa", "a", "aa"]),
+        (["thé", "the\u0301", "thé", "a  b", "a b", "a b"], ["a b", "thé"]),
+    ],
+)
+def test_labels_keep_their_commonest_spelling(read, labels, classes):
+    assert read(with_column("y", labels), label="y").classes == classes
+
+
+def test_as_typed_keeps_spellings_apart(read):
+    data = read(with_column("y", ["Yes", "yes", "Yes"]), label="y", as_typed=True)
+    assert (data.classes, data.train.y.tolist()) == (["Yes", "yes"], [0, 1, 0])
+
+
+def test_labels_that_are_no_classes_are_refused(read):
+    rng = np.random.default_rng(0)
+    for values in [rng.normal(size=8), rng.normal(size=500).round(1), rng.poisson(900, 3000)]:
+        with pytest.raises(ValueError, match=r"looks continuous.*--label.*--regress"):
+            read(with_column("y", values), label="y")
+        assert read(with_column("y", values), label="y", regress=True).train.y.tolist() == list(
+            values
+        )
+    with pytest.raises(ValueError, match="only one class"):
+        read(with_column("y", ["a", "a"]), label="y")
+    for values in [np.arange(400) % 100, np.arange(60) % 10 / 2]:
+        assert len(read(with_column("y", values), label="y").classes) == len(set(values))
+    assert len(read(with_column("y", range(50)), label="y", category=["y"]).classes) == 50
+
+
+@pytest.mark.parametrize(
+    ("text", "names", "label"),
+    [
+        ("x,ID,y\n5,9,a\n3,4,b\n", ["x"], "y"),
+        ("x,y,id\n5,a,9\n3,b,4\n", ["x"], "y"),
+        ("Unnamed: 0,x,y\n0,5,a\n1,3,b\n", ["x"], "y"),
+        ("1,5,a\n2,3,b\n3,8,a\n4,1,b\n", ["column 2"], "column 3"),
+        ("1,5,a\n2,3,b\n3,8,a\n5,1,b\n", ["column 1", "column 2"], "column 3"),
+        ("day,x,y\n1,5,a\n2,3,b\n3,8,a\n4,1,b\n", ["day", "x"], "y"),
+        ("Label,x,z\n1,5,2\n0,3,4\n", ["x", "z"], "Label"),
+        ("x,y,notes\n5,a,\n3,b,\n", ["x"], "y"),
+    ],
+)
+def test_the_id_and_the_label_are_found(read, text, names, label):
+    columns = read(text).columns
+    assert (columns.encoded_names, columns.label) == (names, label)
+
+
+def test_columns_are_chosen_by_name_or_number(read):
+    text = "a,Body Mass,c,d\n1,2,p,4\n5,6,q,8\n"
+    assert read(text, label="3", drop=["body  mass"]).train.X.tolist() == [[1, 4], [5, 8]]
+    for choices, message in [
+        ({"label": "e"}, "no column 'e'. Give one of a, Body Mass, c, d, or a number from 1 to 4"),
+        ({"label": "0"}, "no column '0'"),
+        ({"label": "c", "drop": ["3"]}, "both the label and dropped"),
+        ({"drop": ["1", "2", "3"]}, "no feature beside the label"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            read(text, **choices)
+
+
+@pytest.fixture
+def query(read, tmp_path):
+    columns = read("id,x,y,coat,kind\n1,5,6,fur,a\n2,7,8,wool,b\n3,9,1,fur,a\n").columns
+
+    def query(text):
+        (path := tmp_path / "queries.csv").write_text(text)
+        table = read_table(str(path), reading_for(columns, Reading()))
+        positions, _, row_id = columns.match(table)
+        return columns.encode(table, positions, Counter()).tolist(), row_id
+
+    return query
+
+
+@pytest.mark.parametrize(
+    ("text", "row_id"),
+    [
+        ("COAT;extra;Y ;x\nWool;9;2;1,5\n", None),
+        ("Queries\n\ny,x,coat,Id\n2,1.5,wool,007\n", 3),
+        ("1.5,2,wool\n", None),
+        ("8,1.5,2,wool\n", 0),
+        ("8,1.5,2,wool,a\n", 0),
+    ],
+)
+def test_queries_are_matched_by_name_or_else_by_position(query, text, row_id):
+    assert query(text) == ([[1.5, 2, 0, 1]], row_id)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("x,z,coat\n1,2,fur\n", "lacks the column y. It has x, z, coat"),
+        ("1,2\n", "has 2 columns, but the model takes 3 features: x, y, coat"),
+        ("x,y,coat\n1,big,fur\n", r"row 2, column 2 \(y\): 'big' is not a number"),
+    ],
+)
+def test_queries_that_do_not_match_are_refused(query, text, message):
+    with pytest.raises(ValueError, match=message):
+        query(text)
