@@ -23,7 +23,7 @@ class Span(NamedTuple):
         return Span(min(s.smallest for s in spans), max(s.largest for s in spans))
 
 
-def as_rows(data: Any, name: str) -> Array:
+def as_rows(data: Any, name: str, width: int | None = None) -> Array:
     """View `data` as a real (rows, features) array, or CSR matrix, with at least one of each."""
     try:
         rows = data if is_sparse(data) else as_array(data)
@@ -46,6 +46,8 @@ def as_rows(data: Any, name: str) -> Array:
             f"{name} is empty. Found array with 0 {'feature' if rows.shape[0] else 'sample'}(s) "
             f"(shape={rows.shape}) while a minimum of 1 is required."
         )
+    if width not in (None, rows.shape[1]):
+        raise ValueError(f"{name} has {rows.shape[1]} features, but the index has {width}.")
     if is_sparse(rows):
         return canonical(rows)
     if isinstance(rows, np.ndarray) and type(rows) not in (np.ndarray, np.memmap):
@@ -112,3 +114,13 @@ def check_count(value: Any, name: str) -> int:
     if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < 1:
         raise ValueError(f"{name} must be a whole number of 1 or more, not {value!r}.")
     return int(value)
+
+
+def check_k(k: Any, n_rows: int, without_self: bool = False) -> int:
+    """Return `k` as an int, if that many neighbours can be picked from `n_rows`."""
+    if check_count(k, "k") > (available := n_rows - without_self):
+        raise ValueError(
+            f"Cannot pick k = {k} neighbours from n = {available} {'other ' * without_self}"
+            f"training rows. Set k (n_neighbors) to {available} or less."
+        )
+    return int(k)

@@ -1,57 +1,60 @@
 """Learns the spread of the training rows, and factors it, for seuclidean and mahalanobis."""
 
-from collections.abc import Iterator
+from collections.abc import Callable
+from functools import partial
+from typing import Any
 
 import numpy as np
 
-from gknn.backends import Array, to_host, widen
+from gknn.backends import Array, to_host
+from gknn.core import scaling
 from gknn.core.checks import check_values
+from gknn.core.scaling import OverBlocks
 from gknn.threads import slices
 
 
-def variances(X: Array) -> np.ndarray:
+def in_pieces(X: Array) -> OverBlocks:
+    """Offer `X`, checked, in small blocks on the host."""
+
+    def over_blocks(task: Callable[[Array], Any]) -> Any:
+        for piece in slices(X.shape[0], (1 << 14) / X.shape[1]):
+            check_values(rows := to_host(X[piece]), "X", piece.start)
+            yield task(rows)
+
+    return over_blocks
+
+
+def variances(over_blocks: OverBlocks) -> np.ndarray:
     """Return each column's sample variance; infinity, so that it adds nothing, if it has none."""
-    with np.errstate(over="ignore"):
-        squares = np.asarray(sum((rows * rows).sum(axis=0) for rows in _deviations(X)))
-    return np.where(squares > 0, squares / max(1, X.shape[0] - 1), np.inf)
+    spread, n = scaling.learn("zscore", over_blocks).spread, sum(over_blocks(len))
+    return np.where(spread > 0, spread * spread * (n / max(1, n - 1)), np.inf)
 
 
-def inverse_covariance(X: Array) -> np.ndarray:
+def inverse_covariance(over_blocks: OverBlocks) -> np.ndarray:
     """Return the inverse of the sample covariance. Directions with no variance add nothing."""
-    products = np.asarray(sum(rows.T @ rows for rows in _deviations(X)))
-    sizes, values, vectors = _spectrum(products / max(1, X.shape[0] - 1))
+    scores, n = scaling.learn("zscore", over_blocks), sum(over_blocks(len))
+    products = np.asarray(sum(over_blocks(partial(_products, scores=scores))))
+    values, vectors = np.linalg.eigh(products / max(1, n - 1))
     kept = values > _noise(values)
-    vectors = vectors[:, kept] / sizes[:, None]
-    return (vectors / values[kept]) @ vectors.T
+    with np.errstate(over="ignore", invalid="ignore"):
+        vectors = vectors[:, kept] / np.where(scores.spread > 0, scores.spread, np.inf)[:, None]
+        return (vectors / values[kept]) @ vectors.T
 
 
 def factor(matrix: np.ndarray) -> np.ndarray | None:
     """Return an upper triangular R with |R x|² = x·`matrix` x, or None if there is no such R."""
-    sizes, values, vectors = _spectrum(matrix / 2 + matrix.T / 2)
+    sizes = np.sqrt(np.abs(matrix.diagonal()))  # divided out, so that units do not matter
+    sizes[sizes == 0] = 1
+    values, vectors = np.linalg.eigh((matrix / 2 + matrix.T / 2) / sizes / sizes[:, None])
     if values[0] < -_noise(values):
         return None
     return np.linalg.qr((vectors * np.sqrt(np.maximum(values, 0))).T).R * sizes
-
-
-def _spectrum(symmetric: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Scale to a unit diagonal, so that the columns' units do not matter, and decompose."""
-    sizes = np.sqrt(np.abs(symmetric.diagonal()))
-    sizes[sizes == 0] = 1
-    values, vectors = np.linalg.eigh(symmetric / sizes / sizes[:, None])
-    return sizes, values, vectors
 
 
 def _noise(eigenvalues: np.ndarray) -> float:
     return float(np.abs(eigenvalues).max()) * len(eigenvalues) * 2.0**-50
 
 
-def _deviations(X: Array) -> Iterator[np.ndarray]:
-    """Yield the rows less their mean, on the host, in pieces that depend on the shape alone."""
-    pieces, origin = slices(X.shape[0], (1 << 14) / X.shape[1]), widen(to_host(X[:1]))
-    total = np.zeros(X.shape[1])
-    for piece in pieces:
-        rows = to_host(X[piece])
-        check_values(rows, "X", piece.start)
-        total += (widen(rows) - origin).sum(axis=0)
-    for piece in pieces:
-        yield (widen(to_host(X[piece])) - origin) - total / X.shape[0]
+def _products(rows: Array, scores: scaling.Scaling) -> Any:
+    pieces = (scores.apply(rows[piece]) for piece in scaling.pieces(rows))
+    return sum(piece.T @ piece for piece in pieces)

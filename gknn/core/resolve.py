@@ -13,12 +13,16 @@ from gknn.core import covariance, embeddings, formulas
 from gknn.core.checks import LARGEST, Span
 from gknn.core.layout import is_sparse
 from gknn.core.metrics import ALIASES, METRICS, Metric
+from gknn.core.scaling import OverBlocks
 
 
-def resolve(name: Any, p: Any, params: dict[str, Any] | None, X: Array) -> Metric:
+def resolve(
+    name: Any, p: Any, params: dict[str, Any] | None, X: Array, whole: OverBlocks | None = None
+) -> Metric:
     """Return the metric that these arguments describe, for searching the rows `X`.
 
-    A `Metric` stays as it is, so that shards of one set of rows can share it.
+    `X` may be just the first row, if `whole` offers them all. The `Metric` that results can then
+    be given as the `name` for each shard.
     """
     if isinstance(name, Metric):
         return name
@@ -30,12 +34,14 @@ def resolve(name: Any, p: Any, params: dict[str, Any] | None, X: Array) -> Metri
     elif type(name).__module__.startswith("sklearn.metrics"):
         name, params = _unpack(name)
     metric, params = _look_up(name, p, dict(params or {}))
-    if is_sparse(X) and (metric.embed or metric.allow_nan or params.keys() & {"w", "V", "VI"}):
+    if is_sparse(X) and (metric.embed or metric.allow_nan or params):
         weighted = " with weights" * ("w" in params)
         raise ValueError(f"Metric {name!r}{weighted} not valid for sparse input. Use a dense X.")
     for key, value in params.items():
-        metric, value = APPLY[key](metric, value, X)
-        given |= {key: value} if key in given or key in ("V", "VI") else {}
+        if value is None:
+            value = LEARN[key](whole or covariance.in_pieces(X))
+        given[key] = _numbers(value, key, X.shape[1:] * (2 if key == "VI" else 1))
+        metric = APPLY[key](metric, given[key], X)
     return replace(metric, params=given, sparse=is_sparse(X))
 
 
@@ -57,8 +63,8 @@ def _look_up(name: Any, p: Any, params: dict[str, Any]) -> tuple[Metric, dict[st
         metric = METRICS[special] if special else replace(metric, p=float(p))
     if unknown := [key for key in params if key not in metric.takes]:
         raise ValueError(f"The metric {name} takes no parameter {unknown[0]!r}.")
-    params = dict.fromkeys(metric.takes) | params
-    return metric, {key: value for key, value in params.items() if key != "w" or value is not None}
+    used = (key for key in metric.takes if key in LEARN or params.get(key) is not None)
+    return metric, {key: params.get(key) for key in used}
 
 
 def _unpack(metric: Any) -> tuple[str, dict[str, Any]]:
@@ -74,32 +80,30 @@ def _unpack(metric: Any) -> tuple[str, dict[str, Any]]:
     }.get(name, {})
 
 
-def _weigh(metric: Metric, w: Any, X: Array) -> tuple[Metric, np.ndarray]:
-    w = _numbers(w, "w", X.shape[1:])
+def _weigh(metric: Metric, w: np.ndarray, X: Array) -> Metric:
     if not (w >= 0).all():
         raise ValueError(f"The weights w must be 0 or more, but one is {w.min()}.")
     with np.errstate(over="ignore"):
         factors = np.sign(w) if metric.formula.peak else w ** (1 / metric.p)
-    return _embedded(metric, "w", embeddings.scaled, factors, X), w
+    return _embedded(metric, "w", embeddings.scaled, factors, X)
 
 
-def _standardise(metric: Metric, V: Any, X: Array) -> tuple[Metric, np.ndarray]:
-    V = covariance.variances(X) if V is None else _numbers(V, "V", X.shape[1:])
+def _standardise(metric: Metric, V: np.ndarray, X: Array) -> Metric:
     if not (V > 0).all():
         raise ValueError(f"The variances V must be above 0, but one is {V.min()}.")
-    return _embedded(metric, "V", embeddings.scaled, 1 / np.sqrt(V), X), V
+    return _embedded(metric, "V", embeddings.scaled, 1 / np.sqrt(V), X)
 
 
-def _whiten(metric: Metric, VI: Any, X: Array) -> tuple[Metric, np.ndarray]:
-    VI = covariance.inverse_covariance(X) if VI is None else _numbers(VI, "VI", X.shape[1:] * 2)
+def _whiten(metric: Metric, VI: np.ndarray, X: Array) -> Metric:
     if not np.isfinite(VI).all():
         raise ValueError("VI, the inverse covariance, must be finite.")
     if (triangle := covariance.factor(VI)) is None:
-        return replace(metric, formula=formulas.NONE, function=partial(_indefinite, VI=VI)), VI
-    return _embedded(metric, "VI", embeddings.mixed, triangle, X), VI
+        return replace(metric, formula=formulas.NONE, function=partial(_indefinite, VI=VI))
+    return _embedded(metric, "VI", embeddings.mixed, triangle, X)
 
 
 APPLY = {"w": _weigh, "V": _standardise, "VI": _whiten}
+LEARN = {"V": covariance.variances, "VI": covariance.inverse_covariance}  # unless they are given
 
 
 def _embedded(metric: Metric, key: str, embed: Any, factors: np.ndarray, X: Array) -> Metric:

@@ -11,7 +11,7 @@ from gknn.core.layout import weighted_slices
 from gknn.core.measure import Features, measure
 from gknn.core.points import Points
 
-PIECE = 1 << 13  # stored values measured at once
+PIECE = 1 << 16  # the most stored values measured at once, however uneven the rows are
 
 
 class Runs(Features):

@@ -59,7 +59,8 @@ def k_smallest(distances: Array, k: int) -> Found:
     """Pick from a full (n_queries, n_rows) table of distances."""
     xp, last = namespace(distances), min(k, distances.shape[1]) - 1
     kth = xp.partition(distances, last, axis=1)[:, last]
-    owners, rows = xp.nonzero(distances <= kth[:, None])
+    places = xp.flatnonzero(distances <= kth[:, None])
+    owners, rows = places // distances.shape[1], places % distances.shape[1]
     return nearest_pairs(owners, rows, distances[owners, rows], len(distances), k)
 
 
@@ -69,3 +70,14 @@ def rank(queries: Points, points: Points, owners: Array, rows: Array, k: int, ro
     for piece in slices(len(owners), room / (8 * points.row_cells)):
         distances[piece] = queries.distances(owners[piece], points, rows[piece])
     return nearest_pairs(owners, rows, distances, len(queries), k)
+
+
+def without_self(found: Found, own: Array, room: int) -> Found:
+    """Drop each query's `own` row, or its last if earlier copies have pushed it out; in place."""
+    m, width = found.rows.shape
+    shorter = Found(*(array.ravel()[: m * (width - 1)].reshape(m, width - 1) for array in found))
+    for batch in slices(m, room / (8 * width)):
+        drop = found.rows[batch] == own[batch][:, None]
+        drop[:, -1] |= ~drop.any(axis=1)
+        shorter.put(batch, Found(*(array[batch][~drop].reshape(-1, width - 1) for array in found)))
+    return shorter

@@ -1,15 +1,16 @@
 """The index: plans a search, and runs it in batches of queries over blocks of rows."""
 
+from contextvars import ContextVar
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from gknn import backends
 from gknn.backends import Array, as_array, like, move, namespace, to_host
-from gknn.core.checks import as_rows, check_count
+from gknn.core.checks import as_rows, check_count, check_k
 from gknn.core.layout import is_sparse, row_cells, stack
 from gknn.core.resolve import resolve
-from gknn.core.topk import Found, merge
+from gknn.core.topk import Found, merge, without_self
 from gknn.index.chain import Chain
 from gknn.index.part import Part, inspect, points_of, prepare
 from gknn.index.radius import Pairs, gather
@@ -18,6 +19,9 @@ from gknn.threads import slices, thread_count
 
 LEAST_MEMORY = 1 << 20
 BATCH_SECONDS = 0.5  # between reports of progress
+
+# The threads that a scheduler, such as Dask's, has granted to the calling task.
+thread_share: ContextVar[int | None] = ContextVar("thread_share", default=None)
 
 
 class Plan(NamedTuple):
@@ -112,7 +116,7 @@ class Index:
         if self.metric.is_precomputed:
             raise ValueError("Rows cannot be added to precomputed distances. Build a new index.")
         with self.backend.active():
-            rows = self._check_width(more_rows, "X")
+            rows = as_rows(more_rows, "X", self.n_features)
             if is_sparse(rows) != self.metric.sparse:
                 rows = prepare(rows, self.metric, on_cpu=True)
             parts = [*self._parts, self._part(rows)]
@@ -129,7 +133,7 @@ class Index:
 
     def plan(self, n_queries: int, k: int) -> Plan:
         """Say which backend and screen a search of this size would use."""
-        n_queries, k = check_count(n_queries, "n_queries"), self._check_k(k, len(self))
+        n_queries, k = check_count(n_queries, "n_queries"), check_k(k, len(self))
         with self.backend.active():
             resources, part = self._resources(), max(self._parts, key=len)
             _, screen, _ = next(part.blocks(resources)).plan(n_queries, k, part.delicate, resources)
@@ -140,14 +144,15 @@ class Index:
 
         With `Q=None` each row is a query, and is left out of its own result.
         """
-        k = self._check_k(k, len(self) - (Q is None))
+        k = check_k(k, len(self), Q is None)
         with self.backend.active():
             queries, delicate = self._queries(Q)
             if self.metric.is_precomputed and is_sparse(queries):
                 _check_graph(queries, k + (Q is None))
             found = self._search(queries, delicate, k + (Q is None))
             if Q is None:
-                found = _without_self(found, self._resources().tile_bytes)
+                own = namespace(found.rows).arange(len(self))
+                found = without_self(found, own, self._resources().tile_bytes)
             given = self._kind if Q is None else Q
             return like(found.distances, given), like(found.rows, given)
 
@@ -221,8 +226,11 @@ class Index:
     def _resources(self) -> Resources:
         limit, on_cpu = self.params["memory_limit"], self.backend.xp is np
         memory = self.backend.working_memory() if limit is None else max(int(limit), LEAST_MEMORY)
-        n_jobs = self.params["n_jobs"]  # a user's function need not be safe to call from threads
-        threads = thread_count(1 if self.metric.function and n_jobs is None else n_jobs)
+        threads = thread_count(n_jobs := self.params["n_jobs"])
+        if share := thread_share.get():
+            threads = share if n_jobs is None or n_jobs < 0 else min(threads, share)
+        if self.metric.function and n_jobs is None:  # it need not be safe to call from threads
+            threads = 1
         # Half is set aside for a block of streamed rows and for the results of a radius search.
         return Resources(self.backend, threads if on_cpu else 1, memory // 2)
 
@@ -243,28 +251,11 @@ class Index:
             pieces = [part.rows for part in self._parts]
             rows = self.data if len(pieces) == 1 or self.metric.sparse else Chain(pieces)
             return rows, any(part.delicate for part in self._parts)
-        queries = self._check_width(Q, "Q")
+        queries = as_rows(Q, "Q", self.n_features)
         if namespace(queries) is not np:
             queries = self.backend.put(queries)
         span = inspect(queries, "Q", self.metric, self._resources())
         return queries, self.metric.is_delicate(span)
-
-    def _check_width(self, data: Any, name: str) -> Array:
-        rows = as_rows(data, name)
-        if rows.shape[1] != self.n_features:
-            raise ValueError(
-                f"{name} has {rows.shape[1]} features, but the index has {self.n_features}."
-            )
-        return rows
-
-    def _check_k(self, k: Any, available: int) -> int:
-        if check_count(k, "k") > available:
-            others = "other " if available < len(self) else ""
-            raise ValueError(
-                f"Cannot pick k = {k} neighbours from n = {available} {others}training rows. "
-                f"Set k (n_neighbors) to {available} or less."
-            )
-        return int(k)
 
     def _check_radius(self, radius: Any, n_queries: int) -> np.ndarray:
         radii = to_host(as_array(radius))
@@ -288,14 +279,3 @@ def _check_graph(graph: Array, k: int) -> None:
             f"{k} neighbors per samples are required, but some samples have only {counts.min()} "
             f"in the precomputed graph, such as row {counts.argmin()}. Lower k, or add edges."
         )
-
-
-def _without_self(found: Found, room: int) -> Found:
-    """Drop each query's own row, or its last if earlier copies have pushed it out; in place."""
-    xp, (m, width) = namespace(found.rows), found.rows.shape
-    shorter = Found(*(array.ravel()[: m * (width - 1)].reshape(m, width - 1) for array in found))
-    for batch in slices(m, room / (8 * width)):
-        own = found.rows[batch] == xp.arange(batch.start, batch.stop)[:, None]
-        own[:, -1] |= ~own.any(axis=1)
-        shorter.put(batch, Found(*(array[batch][~own].reshape(-1, width - 1) for array in found)))
-    return shorter

@@ -54,7 +54,7 @@ class Block:
             self._screens[screen] = screen(self.points, resources)
         found, rest = self._screens[screen].search(queries, k, limits, resources)
         if screen.compiled:
-            startup.note_started(screen.name, self.points)
+            startup.note_started(screen.__name__, self.points)
         else:
             startup.note_spent(perf_counter() - began)
         if len(rest) < len(queries):

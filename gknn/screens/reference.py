@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gknn.backends import Array, widen
+from gknn.backends import Array
 from gknn.core.layout import is_sparse
 from gknn.core.points import Points
 from gknn.core.topk import Found, k_smallest, merge, nearest_pairs
@@ -73,7 +73,7 @@ class Precomputed(Screen):
         found, given = Found.nothing(len(queries), k, np), queries.values
 
         def from_table(batch: slice) -> None:
-            found.put(batch, k_smallest(widen(given[batch]), k))
+            found.put(batch, k_smallest(np.asarray(given[batch], np.float64), k))
 
         def from_graph(batch: slice) -> None:
             edges = given[batch].tocoo()
@@ -83,5 +83,6 @@ class Precomputed(Screen):
             answer, width = from_graph, max(k, np.diff(given.indptr).max())
         else:
             answer, width = from_table, len(self.points)
-        run(answer, slices(len(queries), resources.tile_bytes / (8 * width)), resources.threads)
+        room = min(resources.memory / (96 * resources.threads), 1 << 18)  # every pair may tie
+        run(answer, slices(len(queries), room / width), resources.threads)
         return found, np.arange(0)

@@ -38,7 +38,7 @@ from gknn.screens.base import Cost, Job, Resources, Screen
 from gknn.threads import run
 
 PRODUCTS = {formulas.squared_gap: -2.0, formulas.product: -1.0}  # the summand, over ab
-COMMON = 1 / 12  # columns that such a share of the rows use are multiplied as a dense matrix
+COMMON = 1 / 16  # columns that such a share of the rows use are held dense
 GROUP = 16  # the k-th score is bounded through the least of each group of so many
 
 
@@ -54,7 +54,7 @@ class Sparse(Screen):
         assert isinstance(points, SparsePoints)
         self.term, self.most_stored = points.metric.formula.terms[0], int(points.counts.max())
         values, self.own, self.sizes = self._describe(points)
-        order = np.argsort(points.values.indices)
+        order = _order(points.values.indices)
         columns = points.values.indices[order]
         starts = np.flatnonzero(np.diff(columns, prepend=-1))
         # A last, empty list of rows stands for every column that is not in use.
@@ -92,7 +92,7 @@ class Sparse(Screen):
         )
         places[self.columns[places] != queries.values.indices] = len(self.columns) - 1
         visits = np.append(0, np.cumsum(self.list_sizes[places] * (self.dense_row[places] < 0)))
-        work = np.diff(visits[offsets]) + len(self.points) + len(self.dense) + k
+        work = np.diff(visits[offsets]) + len(self.points) + k
 
         def answer(batch: slice) -> None:
             some = queries[batch]
@@ -138,10 +138,8 @@ class Sparse(Screen):
         shape = m, len(self.points)
         sums = type(lists)((b, lists.indices, lists.indptr[offsets]), shape=shape).toarray()
         if common.any():
-            factors = np.zeros((m, len(self.dense)))
-            owners = np.repeat(np.arange(m), np.diff(offsets))
-            factors[owners[common], dense_row[common]] = values[common]
-            sums += factors @ self.dense
+            entries = values[common], dense_row[common], np.append(0, np.cumsum(common))[offsets]
+            sums += type(lists)(entries, shape=(m, len(self.dense))) @ self.dense
         return sums
 
     def _shortlist(
@@ -173,3 +171,10 @@ class Sparse(Screen):
         if len(rows := np.flatnonzero(apart)) > k:
             inside[rows] = False
             inside[rows[k_smallest(queries.apart(own, self.own[rows])[None], k).rows[0]]] = True
+
+
+def _order(columns: np.ndarray) -> np.ndarray:
+    """Argsort. Sorting plain numbers, with the positions in their low bits, is much faster."""
+    if columns.max(initial=0) >= 1 << 31 or len(columns) >= 1 << 32:
+        return np.argsort(columns)
+    return np.sort(columns.astype(np.int64) << 32 | np.arange(len(columns))) & 0xFFFFFFFF

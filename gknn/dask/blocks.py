@@ -1,0 +1,132 @@
+"""Cuts any collection into blocks of rows, and joins blocks of results into the same kind."""
+
+import re
+from bisect import bisect_left, bisect_right
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import dask
+import dask.array as da
+import numpy as np
+from dask.delayed import Delayed, delayed
+
+from gknn.backends import as_array, to_host
+from gknn.core.layout import canonical, is_sparse, row_cells
+from gknn.dask.cluster import start
+from gknn.threads import slices
+
+CELLS = 1 << 20  # in a block cut from an array in memory, which travels in the graph
+
+
+class Blocks:
+    """The rows of a Dask array, data frame or series, or of any of those in memory."""
+
+    def __init__(self, data: Any, name: str, result_cells: int = 1) -> None:
+        self.data, self.is_lazy = data, dask.is_dask_collection(data)
+        self.is_frame = self.is_lazy and hasattr(data, "divisions")
+        self.columns = list(data.columns) if hasattr(data, "columns") else None
+        self.pieces: list[Delayed]
+        self.lengths: list[Any]  # NaN where unknown
+        if self.is_frame:
+            self.pieces = data.to_delayed()
+            self.lengths = [np.nan] * len(self.pieces)
+        elif self.is_lazy:
+            self.pieces = whole_rows(data).to_delayed().ravel().tolist()
+            self.lengths = list(data.chunks[0])
+        else:
+            rows = canonical(data) if is_sparse(data) else to_host(as_array(data))
+            if not rows.ndim or not rows.shape[0]:
+                raise ValueError(f"{name} must have rows, but its shape is {rows.shape}.")
+            cells = max(row_cells(rows) if rows.ndim > 1 else 1, result_cells)
+            cuts = slices(rows.shape[0], CELLS / cells)
+            self.pieces = [delayed(rows[cut].copy(), traverse=False) for cut in cuts]
+            self.lengths = [cut.stop - cut.start for cut in cuts]
+
+    def keep(self) -> None:
+        """Hold the blocks in the workers' memory."""
+        self.pieces = self._start(self.pieces)
+
+    def spans(self) -> list[range]:
+        """Return the numbers of each block's rows, counting them if need be."""
+        if np.isnan(self.lengths).any():
+            self.lengths = list(dask.compute(*map(delayed(_length), self.pieces)))
+        starts = np.cumsum([0, *self.lengths]).tolist()
+        return list(map(range, starts, starts[1:]))
+
+    def take(self, spans: list[range]) -> list[Delayed]:
+        """Return the rows of each of `spans`, none of which is empty, as one array."""
+        starts, taken = [span.start for span in self.spans()], []
+        for span in spans:
+            i, j = bisect_right(starts, span.start) - 1, bisect_left(starts, span.stop)
+            used = [self.pieces[each] for each in range(i, j) if self.lengths[each]]
+            taken.append(delayed(_cut)(used, span.start - starts[i], span.stop - starts[i]))
+        return taken
+
+    def arrays(self, results: list[Delayed], *metas: np.ndarray) -> list[Any]:
+        """Start `results`, each a tuple of arrays like `metas` for a counted block; join them."""
+        started = self._start(results)
+        if not self.is_lazy:
+            return [np.concatenate(each) for each in zip(*dask.compute(*started), strict=True)]
+        return [
+            da.concatenate(
+                [
+                    da.from_delayed(result[i], (n, *meta.shape[1:]), meta=meta)
+                    for result, n in zip(started, self.lengths, strict=True)
+                ]
+            )
+            for i, meta in enumerate(metas)
+        ]
+
+    def like_given(self, results: list[Delayed], meta: np.ndarray, columns: Any = None) -> Any:
+        """Do as `arrays` does for results of one array; for a data frame, keep its index."""
+        if not self.is_frame:
+            return self.arrays([delayed(_single)(result) for result in results], meta)[0]
+        import dask.dataframe as dd
+
+        indexes = (piece.index for piece in self.pieces)
+        pairs = zip(results, indexes, strict=True)
+        frames = start([delayed(framed)(result, index, columns) for result, index in pairs])
+        empty = framed(meta, self.data._meta.index, columns)
+        return dd.from_delayed(frames, empty, self.data.divisions, verify_meta=False)
+
+    def _start(self, tasks: list[Delayed]) -> list[Delayed]:
+        # Blocks that travel in the graph go one at a time, so that no message is large.
+        return start(tasks) if self.is_lazy else [start([task])[0] for task in tasks]
+
+
+def whole_rows(array: da.Array) -> da.Array:
+    """Return `array` with no row split between chunks."""
+    return array.rechunk(dict.fromkeys(range(1, array.ndim), -1))
+
+
+def framed(values: np.ndarray, index: Any, columns: Any = None) -> Any:
+    """Return predictions as a pandas series or, if each is a row of values, as a data frame."""
+    import pandas as pd
+
+    if values.ndim == 1:
+        return pd.Series(values, index, name="prediction")
+    names = [f"prediction_{i}" for i in range(values.shape[1])] if columns is None else columns
+    return pd.DataFrame(values, index, list(map(str, names)))
+
+
+@contextmanager
+def renumbering(place: Callable[[int], Any]) -> Iterator[None]:
+    """Make an error about a row of a block name that row's `place` in the whole."""
+    try:
+        yield
+    except ValueError as error:
+        message = re.sub(r"(?<=at row )\d+", lambda row: str(place(int(row[0]))), str(error))
+        raise ValueError(message) from None
+
+
+def _length(block: Any) -> int:
+    return block.shape[0]
+
+
+def _single(result: np.ndarray) -> tuple[np.ndarray]:
+    return (result,)
+
+
+def _cut(blocks: list[Any], first: int, stop: int) -> np.ndarray:
+    return np.concatenate([to_host(as_array(block)) for block in blocks])[first:stop]

@@ -1,0 +1,75 @@
+"""What the workers do: check rows, hold an index of some, search it, and merge results."""
+
+from functools import reduce
+from typing import Any
+
+import numpy as np
+
+from gknn.backends import Array, to_host
+from gknn.core.checks import as_rows, check_values
+from gknn.core.layout import is_sparse, stored
+from gknn.core.topk import Found, merge, without_self
+from gknn.dask.blocks import renumbering
+from gknn.dask.cluster import whole_worker
+from gknn.index import Index
+from gknn.threads import slices
+
+
+def read(block: Any, name: str, first: int, allow_nan: bool, width: int | None = None) -> Array:
+    """Return the block of `name` that starts at row `first`, checked and on the host."""
+    rows = to_host(as_rows(block, name, width))
+    for piece in slices(rows.shape[0], rows.shape[0] * (1 << 16) / max(1, stored(rows).size)):
+        check_values(rows[piece], name, first + piece.start, allow_nan)
+    return rows
+
+
+class Shard:
+    """An index of consecutive rows, which it reports by their tags.
+
+    A row's tag is its number in the whole, times the number of classes, plus its label. Merging
+    carries tags along without looking at them, so labels reach the vote with no second journey.
+    """
+
+    def __init__(
+        self, rows: Array, first: int, labels: Any, n_classes: int, options: dict[str, Any]
+    ) -> None:
+        with whole_worker():
+            self.index = Index(rows, **options)
+        self.tags = np.arange(first, first + len(self.index)) * n_classes + labels
+
+    def __sizeof__(self) -> int:
+        """Tell Dask roughly what the rows and a screen over them take."""
+        return stored(self.index.data).nbytes * (4 if is_sparse(self.index.data) else 2)
+
+    def __len__(self) -> int:
+        return len(self.index)
+
+    def rows(self) -> Array:
+        return to_host(self.index.data)
+
+    def search(self, queries: Array, k: int, first: int) -> Found:
+        """Return up to `k` neighbours of the queries whose numbers start at `first`."""
+        with whole_worker(), renumbering(first.__add__):
+            distances, rows = self.index.search(queries, min(k, len(self.index)))
+        return Found(distances, self.tags[rows])
+
+
+def merge_all(k: int, *results: Found) -> Found:
+    """Merge the results of shards that follow one another."""
+    return reduce(lambda earlier, later: merge(earlier, later, k), results)
+
+
+def others(found: Found, own: np.ndarray) -> Found:
+    """Leave each query's `own` tag out of its result."""
+    copy = Found(found.distances.copy(), found.rows.copy())  # a task must not edit its input
+    return without_self(copy, own, 1 << 20)
+
+
+def untagged(found: Found, n_classes: int) -> Found:
+    """Turn tags into row numbers."""
+    return Found(found.distances, found.rows // n_classes)
+
+
+def nothing(k: int) -> Found:
+    """Return the result for a block with no queries."""
+    return Found.nothing(0, k, np)
