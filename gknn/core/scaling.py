@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gknn.backends import Array, move, namespace, to_host, widen
+from gknn.core.layout import row_cells
 from gknn.threads import slices
 
 METHODS = ("minmax", "zscore", "sigmoid")
@@ -76,7 +77,7 @@ def learn(method: str, over_blocks: OverBlocks) -> Scaling:
 def pieces(rows: Array) -> list[slice]:
     """Cut `rows` into pieces whose float64 copies are small."""
     cells = 1 << (16 if namespace(rows) is np else 22)
-    return slices(rows.shape[0], cells / rows.shape[1])
+    return slices(rows.shape[0], cells / row_cells(rows))
 
 
 def _extent(rows: Array) -> tuple[np.ndarray, ...]:

@@ -1,21 +1,22 @@
 """What every neighbours estimator does: hold an index, and the scaler in front of it."""
 
 from collections.abc import Mapping
-from copy import deepcopy
 from typing import Any, Self
 
 import numpy as np
 from scipy.sparse import issparse
 from sklearn.base import MultiOutputMixin
 
-from gknn import backends
 from gknn.backends import Array, like, namespace
 from gknn.core import scaling
 from gknn.core.checks import check_count
+from gknn.core.resolve import resolve
 from gknn.estimators.inputs import check_cells, check_choice, read_metric, read_rows
 from gknn.estimators.scaler import Scaler
 from gknn.estimators.state import State, Stateful, pack, unpack
 from gknn.index import Index, Plan
+
+LEARNED = {"seuclidean": ("V",), "mahalanobis": ("VI",)}
 
 
 class Neighbors(MultiOutputMixin, Stateful):
@@ -69,19 +70,29 @@ class Neighbors(MultiOutputMixin, Stateful):
         self._check_parameters()
         if isinstance(X, Neighbors) or hasattr(X, "query_radius"):
             X = self._rows_of(X)
-        return read_rows(self, X, reset=not self.__sklearn_is_fitted__())
+        return self._read(X, reset=not self.__sklearn_is_fitted__())
+
+    def _read(self, X: Any, reset: bool) -> Array:
+        if self._metric_is("precomputed") and issparse(X) and X.format in ("bsr", "dia", "dok"):
+            raise TypeError(
+                f"A graph in {X.format!r} format is not supported due to its handling of explicit "
+                "zeros. Use CSR."
+            )
+        return read_rows(self, X, reset)
 
     def _rows_of(self, other: Any) -> Array:
         if isinstance(other, Neighbors):
             other._check_fitted()
             if other.scaler_ is not None:
                 raise ValueError("X is an estimator that has scaled its rows. Pass the rows.")
-            rows, theirs = other._index.data, other.effective_metric_
+            rows, metric = other._index.data, other._index.metric
         else:
-            metric = next(part for part in other.__getstate__() if hasattr(part, "rdist_to_dist"))
-            rows, theirs = np.asarray(other.data), read_metric(metric, None, None)[0]
-        if theirs != read_metric(self.metric, self.p, self.metric_params)[0]:
-            raise ValueError(f"X was built for the metric {theirs!r}. Set metric to the same.")
+            rows = np.asarray(other.data)
+            metric = next(part for part in other.__getstate__() if hasattr(part, "pairwise"))
+        theirs = resolve(metric, 2, None, rows)
+        mine = resolve(self.metric, self.p or 2, self.metric_params, rows)
+        if (theirs.name, theirs.p) != (mine.name, mine.p):
+            raise ValueError(f"X was built for the metric {theirs.name}. Set metric to the same.")
         return rows
 
     def _add(self, rows: Array, given: Any) -> None:
@@ -92,38 +103,33 @@ class Neighbors(MultiOutputMixin, Stateful):
             return
         self._note_metric()
         self.scaler_: Scaler | None = None
-        with backends.select(self.backend, rows).active():
-            if self.scale is not None:
-                self.scaler_ = Scaler(self.scale)._learn(rows, self._metric_is("nan_euclidean"))
-            self._build(self._scaled(rows), self.backend)
-            self._kind = None if issparse(rows) else like(namespace(rows).empty(0), given)
+        if self.scale is not None:
+            self.scaler_ = Scaler(self.scale)._learn(rows, self._metric_is("nan_euclidean"))
+        self._build(self._scaled(rows), self.backend)
+        self._kind = None if issparse(rows) else like(namespace(rows).empty(0), given)
 
     def _note_metric(self) -> None:
         effective = read_metric(self.metric, self.p, self.metric_params)
-        self.effective_metric_, params = effective
-        self.effective_metric_params_ = params if callable(effective[0]) else deepcopy(params)
+        self.effective_metric_, self.effective_metric_params_ = effective
 
     def _build(self, rows: Array, backend: str) -> None:
-        metric, params, p = self.effective_metric_, dict(self.effective_metric_params_), 2
-        if not callable(metric):
-            p = params.pop("p", 2)
-            params = {name: value for name, value in params.items() if value is not None}
+        metric, params = self.effective_metric_, self.effective_metric_params_
         options = backend, self.algorithm, self.n_jobs, self.memory_limit
-        self._index = Index(rows, metric, p, *options, metric_params=params or None)
-        self._kind = None
+        self._index = Index(rows, metric, 2, *options, metric_params=params)
+        self.effective_metric_params_ = params | self._index.metric.params  # and any learned
         self.n_samples_fit_, self.n_features_in_ = rows.shape
+        self._kind = None  # an empty array of the sort to return for X=None
 
     def _read_queries(self, X: Any) -> Array | None:
         """Return the checked queries, not yet scaled. None stands for the training rows."""
         self._check_fitted()
-        return None if X is None else self._checked(read_rows(self, X, reset=False))
+        return None if X is None else self._checked(self._read(X, reset=False))
 
     def _checked(self, rows: Array) -> Array:
-        if issparse(rows):
-            return rows
-        with self._index.backend.active():
-            rows = rows if namespace(rows) is np else self._index.backend.put(rows)
-            check_cells(rows, self._index.metric.allow_nan)
+        backend, metric = self._index.backend, self._index.metric
+        with backend.active():
+            rows = rows if namespace(rows) is np else backend.put(rows)
+            check_cells(rows, metric.allow_nan, metric.is_precomputed)
         return rows
 
     def _scaled(self, rows: Array | None) -> Array | None:
@@ -139,11 +145,18 @@ class Neighbors(MultiOutputMixin, Stateful):
 
     def _export(self) -> State:
         scaler = {} if self.scaler_ is None else self.scaler_._export()
-        return pack("rows", self._index.data) | scaler
+        learned = {name: self.effective_metric_params_[name] for name in self._learned_names()}
+        return pack("rows", self._index.data) | scaler | learned
+
+    def _learned_names(self) -> tuple[str, ...]:
+        """Name the parameters that the metric may have learned from the first rows."""
+        metric = self.effective_metric_
+        return LEARNED.get(metric, ()) if isinstance(metric, str) else ()
 
     def _restore(self, state: Mapping[str, np.ndarray]) -> None:
         self._check_parameters()
         self._note_metric()
+        self.effective_metric_params_ |= {name: state[name] for name in self._learned_names()}
         self._load(state, self.backend)
 
     def _revive(self, state: State) -> None:

@@ -20,11 +20,11 @@ from gknn.estimators.predictors import (
     KPredictor,
     Predictor,
     RadiusPredictor,
-    stack,
+    side_by_side,
     times,
 )
 from gknn.estimators.state import State, pack, unpack
-from gknn.estimators.targets import Column, Labels, check_class_weight, check_comparable
+from gknn.estimators.targets import Column, Labels, check_comparable, checked_class_weight
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,8 +77,6 @@ class Classifier(ClassifierMixin, Predictor):
         for labels, column in zip(self._outputs, truth.T, strict=True):
             check_comparable(labels.classes, column)
         weights = read_weights(sample_weight, m)
-        if weights is not None and not weights.any():
-            raise ValueError("sample_weight must have a value above zero, but all are zero.")
         return float(np.average((predicted == truth).all(axis=1), weights=weights))
 
     def _ballots(self, found: Found) -> Iterator[tuple[Array, Array | None, int]]:
@@ -102,7 +100,7 @@ class Classifier(ClassifierMixin, Predictor):
         counted = self._gather(tables, count)
         with self._index.backend.active():
             labels = [self._decode(i, winners) for i, winners in enumerate(counted[::2])]
-            results = (stack(each, self.outputs_2d_) for each in (labels, counted[1::2]))
+            results = (side_by_side(each, self.outputs_2d_) for each in (labels, counted[1::2]))
             return self._deliver(next(results), X), self._deliver(next(results), X)
 
     def _decode(self, output: int, winners: Array) -> Array:
@@ -153,11 +151,13 @@ class Classifier(ClassifierMixin, Predictor):
             raise ValueError(f"classes must hold one list for each of the {len(columns)} outputs.")
         outputs = list(map(Labels.of, columns, declared))
         if is_first:
+            for labels, given in zip(outputs, self._by_output(len(outputs)), strict=True):
+                labels.check_named(given)
             self._adopt(outputs)
             return lambda: None
         self._check_outputs(len(outputs))
         for old, new in zip(self._outputs, outputs, strict=True):
-            check_comparable(old.classes, new.classes)
+            old.merged(new.classes)  # refuses labels that do not mix
 
         def commit() -> None:
             for old, new in zip(self._outputs, outputs, strict=True):
@@ -166,13 +166,16 @@ class Classifier(ClassifierMixin, Predictor):
 
         return commit
 
-    def _adopt(self, outputs: list[Labels]) -> None:
+    def _by_output(self, n_outputs: int) -> list[Any]:
+        """Return `class_weight` for each output."""
         given = self.class_weight
-        check_class_weight(given)
-        each = given if isinstance(given, list) else [given] * len(outputs)
-        if len(each) != len(outputs):
-            raise ValueError(f"class_weight lists {len(each)} outputs, but y has {len(outputs)}.")
-        weights = map(Labels.weights, outputs, each)
+        each = given if isinstance(given, list) else [given] * n_outputs
+        if len(each) != n_outputs:
+            raise ValueError(f"class_weight lists {len(each)} outputs, but y has {n_outputs}.")
+        return list(map(checked_class_weight, each))
+
+    def _adopt(self, outputs: list[Labels]) -> None:
+        weights = map(Labels.weights, outputs, self._by_output(len(outputs)))
         self._class_weights = [None if w is None else Column(w) for w in weights]
         self._outputs, self.outputs_2d_ = outputs, len(outputs) > 1
         classes = [labels.classes for labels in outputs]
@@ -190,6 +193,8 @@ class Classifier(ClassifierMixin, Predictor):
         while not outputs or f"labels_{len(outputs)}" in state:
             classes = np.array(unpack(f"classes_{len(outputs)}", state))
             codes = np.array(read_targets(state[f"labels_{len(outputs)}"], self.n_samples_fit_))
+            if codes.dtype != np.int64 or not 0 <= codes.min() <= codes.max() < len(classes):
+                raise ValueError(f"The stored labels do not all name one of the classes {classes}.")
             outputs.append(Labels(classes, codes))
         self._adopt(outputs)
 
@@ -308,6 +313,8 @@ class RadiusNeighborsClassifier(Classifier, RadiusPredictor):
             raise ValueError(
                 f"No neighbors found for test samples {np.flatnonzero(to_host(outliers))}. Use a "
                 "larger radius, or set outlier_label."
+                + " Rows whose sample_weight is 0 do not count."
+                * self._has_zeros
             )
         label = self.outlier_label_[output]
         if label not in self._outputs[output].classes:

@@ -1,6 +1,5 @@
 """Reads what users pass to estimators, and refuses it in scikit-learn's words where it has some."""
 
-import re
 import warnings
 from collections.abc import Collection
 from numbers import Real
@@ -8,26 +7,21 @@ from typing import Any
 
 import numpy as np
 from scipy.sparse import issparse
-from sklearn.utils.validation import check_array, validate_data
+from sklearn.utils.validation import validate_data
 
-from gknn.backends import Array, as_array, namespace, to_host
-from gknn.core.checks import as_rows, check_values
+from gknn.backends import Array, as_array, to_host
+from gknn.core.checks import as_rows, check_distances, check_values
 from gknn.core.scaling import pieces
 
 
 def read_rows(estimator: Any, X: Any, reset: bool) -> Array:
     """View `X` as rows. Note its width and column names on `estimator`, or else compare them."""
-    if issparse(X):
-        rows = X
-    else:
-        try:
-            rows = as_rows(X, "X")
-        except ValueError:
-            if namespace(X) is not np:
-                raise
-            rows = check_array(X, ensure_all_finite=False, input_name="X", estimator=estimator)
-            if not hasattr(X, "columns"):  # a data frame's missing values have become NaN
-                raise
+    try:
+        rows = as_rows(X, "X")
+    except TypeError:
+        if not hasattr(X, "isna"):
+            raise
+        rows = as_rows(X.astype(object).where(~X.isna(), np.nan), "X")  # pandas' NA is NaN
     is_named = hasattr(X, "columns") or hasattr(estimator, "feature_names_in_")
     if reset and not is_named:
         estimator.n_features_in_ = rows.shape[-1]
@@ -36,10 +30,11 @@ def read_rows(estimator: Any, X: Any, reset: bool) -> Array:
     return rows
 
 
-def check_cells(rows: Array, allow_nan: bool = False, name: str = "X") -> None:
-    """Refuse dense rows that hold NaN, infinity or a value too large, naming the cell."""
-    for piece in pieces(rows):
-        check_values(rows[piece], name, piece.start, allow_nan)
+def check_cells(rows: Array, allow_nan: bool = False, are_distances: bool = False) -> None:
+    """Refuse rows that hold NaN, infinity or a value too large, naming the cell."""
+    check, cuts = check_distances if are_distances else check_values, pieces(rows)
+    for cut in cuts:
+        check(rows[cut] if len(cuts) > 1 else rows, "X", cut.start, allow_nan)
 
 
 def read_targets(y: Any, n_rows: int | None) -> np.ndarray:
@@ -73,7 +68,7 @@ def read_numbers(values: np.ndarray, name: str) -> np.ndarray:
     return numbers
 
 
-def read_weights(sample_weight: Any, n_rows: int) -> np.ndarray | None:
+def read_weights(sample_weight: Any, n_rows: int, may_vanish: bool = False) -> np.ndarray | None:
     """Return a float64 weight for each of `n_rows` rows, or None if there are none."""
     if sample_weight is None:
         return None
@@ -83,6 +78,8 @@ def read_weights(sample_weight: Any, n_rows: int) -> np.ndarray | None:
     weights = read_numbers(np.broadcast_to(weights, n_rows), "sample_weight")
     if weights.min() < 0:
         raise ValueError(f"sample_weight is negative at row {weights.argmin()}.")
+    if not (may_vanish or weights.any()):
+        raise ValueError("sample_weight must have a value above zero, but all are zero.")
     return weights
 
 
@@ -107,26 +104,9 @@ def read_metric(metric: Any, p: Any, params: Any) -> tuple[Any, dict[str, Any]]:
     if "p" in params and p is not None:
         message = "Parameter p is found in metric_params, so the estimator's own p is ignored."
         warnings.warn(message, SyntaxWarning, stacklevel=2)
-    if hasattr(metric, "rdist_to_dist"):
-        metric, params = _unpack(metric)
     if not (isinstance(metric, str) and metric in ("minkowski", "p")):
         return metric, params
     p, w = params.pop("p", 2 if p is None else p), params.pop("w", None)
-    if w is None and p in (1, 2, np.inf):
+    if w is None and is_number(p) and p in (1, 2, np.inf):
         return {1: "manhattan", 2: "euclidean", np.inf: "chebyshev"}[p], params
     return "minkowski", params | {"p": p, "w": w}
-
-
-def _unpack(metric: Any) -> tuple[Any, dict[str, Any]]:
-    """Return the name and parameters of one of scikit-learn's `DistanceMetric` objects."""
-    name = re.sub(r"Distance\d*$", "", type(metric).__name__).lower()
-    p, vector, matrix, *function = metric.__getstate__()
-    if function:
-        return function[0], dict(function[1])
-    vector = np.asarray(vector) if len(vector) else None
-    params: dict[str, dict[str, Any]] = {
-        "minkowski": {"p": p, "w": vector},
-        "seuclidean": {"V": vector},
-        "mahalanobis": {"VI": np.asarray(matrix)},
-    }
-    return name, params.get(name, {})

@@ -7,6 +7,7 @@ import numpy as np
 
 from gknn.backends import Array, as_array, move, namespace
 from gknn.core import vote
+from gknn.core.layout import stack
 from gknn.core.topk import Found
 from gknn.estimators.base import Neighbors
 from gknn.estimators.inputs import check_choice, is_number, read_targets, read_weights
@@ -61,9 +62,7 @@ class Predictor(Neighbors):
         """Check everything, and only then change anything."""
         is_first = not self.__sklearn_is_fitted__()
         rows = self._read_new(X)
-        weights = read_weights(sample_weight, rows.shape[0])
-        if is_first and weights is not None and not weights.any():
-            raise ValueError("sample_weight must have a value above zero, but all are zero.")
+        weights = read_weights(sample_weight, rows.shape[0], may_vanish=not is_first)
         commit = self._prepare(read_targets(y, rows.shape[0]), classes, is_first)
         self._add(rows, X)
         with self._index.backend.active():
@@ -119,11 +118,8 @@ class Predictor(Neighbors):
 
     def _weigh(self, found: Found) -> Array | None:
         weights = vote.weigh(found.distances, self._table_weighting(), self.temperature)
-        return (
-            weights
-            if self._sample_weight is None
-            else times(weights, self._sample_weight[found.rows])
-        )
+        by_row = self._sample_weight
+        return weights if by_row is None else times(weights, by_row[found.rows])
 
     def _table_weighting(self) -> vote.Weighting:
         return self._weighting
@@ -137,7 +133,7 @@ class Predictor(Neighbors):
         """Join, over all batches, each of the arrays that `count` returns for one."""
         self._check_fitted()
         with self._index.backend.active():
-            return [join(parts) for parts in zip(*map(count, tables()), strict=True)]
+            return [stack(list(parts)) for parts in zip(*map(count, tables()), strict=True)]
 
     def _export(self) -> State:
         weights = self._sample_weight
@@ -208,14 +204,6 @@ def times(weights: Array | None, factors: Array) -> Array:
     return factors if weights is None else weights * factors
 
 
-def join(parts: tuple[Array, ...]) -> Array:
-    return parts[0] if len(parts) == 1 else namespace(parts[0]).concatenate(parts)
-
-
-def stack(columns: list[Array], is_2d: bool) -> Array:
+def side_by_side(columns: list[Array], is_2d: bool) -> Array:
     """Return one array per output as a single array."""
-    if not is_2d:
-        return columns[0]
-    if len({column.dtype.kind in "biuf" for column in columns}) > 1:  # text beside numbers
-        columns = [move(column, np).astype(object) for column in columns]
-    return namespace(columns[0]).stack(columns, axis=1)
+    return namespace(columns[0]).stack(columns, axis=1) if is_2d else columns[0]

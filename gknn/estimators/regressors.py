@@ -11,7 +11,7 @@ from gknn.backends import Array, as_array, to_host
 from gknn.core import vote
 from gknn.core.topk import Found
 from gknn.estimators.inputs import read_numbers, read_targets, read_weights
-from gknn.estimators.predictors import KPredictor, Predictor, RadiusPredictor, stack
+from gknn.estimators.predictors import KPredictor, Predictor, RadiusPredictor, side_by_side
 from gknn.estimators.state import State
 from gknn.estimators.targets import Column
 
@@ -64,7 +64,7 @@ class Regressor(RegressorMixin, Predictor):
                 stacklevel=3,
             )
         with self._index.backend.active():
-            return self._deliver(stack(columns, self._is_2d), X)
+            return self._deliver(side_by_side(columns, self._is_2d), X)
 
     def _prepare(self, y: np.ndarray, classes: Any, is_first: bool) -> Callable[[], None]:
         columns = read_numbers(y, "y").reshape(len(y), -1).T
@@ -80,7 +80,7 @@ class Regressor(RegressorMixin, Predictor):
         return commit
 
     def _export(self) -> State:
-        targets = stack([column.values for column in self._outputs], self._is_2d)
+        targets = side_by_side([column.values for column in self._outputs], self._is_2d)
         return super()._export() | {"targets": targets}
 
     def _load(self, state: Mapping[str, np.ndarray], backend: str) -> None:

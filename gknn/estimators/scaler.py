@@ -1,14 +1,16 @@
 """The scaler."""
 
 from collections.abc import Mapping
+from contextlib import AbstractContextManager
 from typing import Any, Self
 
 import numpy as np
 from scipy.sparse import issparse
 from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 
-from gknn.backends import Array, like
+from gknn.backends import Array, like, namespace, select
 from gknn.core import scaling
+from gknn.core.checks import as_rows
 from gknn.estimators.inputs import check_cells, check_choice, read_rows
 from gknn.estimators.state import State, Stateful
 
@@ -21,6 +23,8 @@ class Scaler(OneToOneFeatureMixin, TransformerMixin, Stateful):
     method
         "minmax" maps the training rows to [0, 1], "zscore" to mean 0 and standard deviation 1, and
         "sigmoid" to the logistic function of the z-score. A constant column becomes 0.
+    with_mean
+        False only divides by the spread, so that 0 stays 0, as angles and products may need.
 
     Attributes
     ----------
@@ -30,42 +34,46 @@ class Scaler(OneToOneFeatureMixin, TransformerMixin, Stateful):
 
     _held = ("_scaling",)
 
-    def __init__(self, method: str = "minmax") -> None:
-        self.method = method
+    def __init__(self, method: str = "minmax", *, with_mean: bool = True) -> None:
+        self.method, self.with_mean = method, with_mean
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Learn each column's centre and spread."""
         self._forget()
         check_choice(self.method, "method", scaling.METHODS)
+        if not isinstance(self.with_mean, bool | np.bool_):
+            raise ValueError(f"with_mean must be True or False, not {self.with_mean!r}.")
         return self._learn(read_rows(self, X, reset=True))
 
     def transform(self, X: Any) -> Array:
         """Return `X` scaled."""
-        return like(self._apply(self._read(X)), X)
-
-    def inverse_transform(self, X: Any) -> Array:
-        """Return scaled rows `X` in their first units."""
-        self._check_fitted()
-        unnamed = Scaler()
-        unnamed.n_features_in_ = self.n_features_in_
-        rows = read_rows(unnamed, X.to_numpy() if hasattr(X, "columns") else X, reset=False)
-        _check(rows)
-        return like(self._scaling.undo(rows), X)
-
-    def _read(self, X: Any) -> Array:
         self._check_fitted()
         rows = read_rows(self, X, reset=False)
-        _check(rows)
-        return rows
+        with _beside(rows):
+            check_cells(rows)
+            return like(self._scaling.apply(rows), X)
+
+    def inverse_transform(self, X: Any) -> Array:
+        """Return the scaled rows `X` in their first units."""
+        self._check_fitted()
+        rows = as_rows(X, "X")
+        if rows.shape[1] != self.n_features_in_:
+            raise ValueError(f"X has {rows.shape[1]} features, not {self.n_features_in_}.")
+        with _beside(rows):
+            check_cells(rows)
+            return like(self._scaling.undo(rows), X)
 
     def _learn(self, rows: Array, allow_nan: bool = False) -> Self:
-        _check(rows, allow_nan)
-        return self._adopt(scaling.learn(self.method, lambda task: [task(rows)]))
+        with _beside(rows):
+            check_cells(rows, allow_nan)
+            learned = scaling.learn(self.method, lambda task: [task(rows)])
+        origin = np.zeros_like(learned.centre)
+        return self._adopt(learned if self.with_mean else learned._replace(centre=origin))
 
-    def _apply(self, rows: Array, allow_nan: bool = False) -> Array:
-        if issparse(rows):
-            raise ValueError(SPARSE)
-        return self._scaling.apply(rows)
+    def _apply(self, rows: Array) -> Array:
+        """Scale rows that have been checked."""
+        with _beside(rows):
+            return self._scaling.apply(rows)
 
     def _adopt(self, learned: scaling.Scaling) -> Self:
         self._scaling = learned
@@ -82,10 +90,8 @@ class Scaler(OneToOneFeatureMixin, TransformerMixin, Stateful):
         self._adopt(scaling.Scaling(method, np.array(state["centre"]), np.array(state["spread"])))
 
 
-SPARSE = "Scaling would make sparse input dense. Pass dense rows, or do not scale."
-
-
-def _check(rows: Array, allow_nan: bool = False) -> None:
+def _beside(rows: Array) -> AbstractContextManager:
+    """Return a context in which new arrays are made where the dense `rows` are."""
     if issparse(rows):
-        raise ValueError(SPARSE)
-    check_cells(rows, allow_nan)
+        raise ValueError("gknn scales dense rows only. Scale sparse ones with MaxAbsScaler.")
+    return select("numpy" if namespace(rows) is np else "cupy", rows).active()

@@ -1,12 +1,11 @@
 """Chooses k, the weighting and the tie rule from one search."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import product
 from math import isqrt
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from scipy.sparse import issparse
 
 from gknn.backends import Array, move, namespace, to_host
 from gknn.core import vote
@@ -14,7 +13,7 @@ from gknn.core.checks import check_count
 from gknn.core.topk import Found
 from gknn.estimators.classifiers import KNeighborsClassifier
 from gknn.estimators.inputs import check_choice, read_targets, read_weights
-from gknn.estimators.predictors import check_weighting
+from gknn.estimators.predictors import check_weighting, times
 from gknn.estimators.state import State
 
 LARGEST_DEFAULT_K = 51
@@ -36,7 +35,7 @@ class KNeighborsClassifierCV(KNeighborsClassifier):
     cv
         None for leave-one-out; or a number of folds, a splitter or a list of splits.
     scoring
-        A scikit-learn scorer or its name; by default, accuracy.
+        A scikit-learn scorer or its name; by default, accuracy, weighted as the votes are.
 
     Attributes
     ----------
@@ -84,41 +83,50 @@ class KNeighborsClassifierCV(KNeighborsClassifier):
             raise ValueError("Cross-validation needs 2 rows or more, but X has 1 sample.")
         candidates = self._candidates(n)
         whole = self._plain()._learn(X, y, classes, weights)
-        if self.cv is None:
-            scores = [self._score_all(whole, candidates, None, X, y, weights)]
+        stakes = self._stakes(whole, weights)
+        if self._leaves_one_out(whole):
+            scores = [self._score_all(whole, candidates, None, X, y, stakes)]
         else:
-            scores = self._score_splits(whole, candidates, rows, y, weights, groups)
+            scores = []
+            for train, test in self._splits(rows, y, groups):
+                known, held_out = self._parts(whole, rows, train, test)
+                model = self._plain()._learn(known, y[train], None, _some(weights, train))
+                scoring = held_out, y[test], _some(stakes, test)
+                scores.append(self._score_all(model, candidates, held_out, *scoring))
         self._choose(candidates, np.array(scores))
         vars(self).update(whole._fitted_attributes())
         return self
 
-    def _score_splits(
-        self,
-        whole: KNeighborsClassifier,
-        candidates: list[dict[str, Any]],
-        rows: Array,
-        y: np.ndarray,
-        weights: np.ndarray | None,
-        groups: Any,
-    ) -> list[list[float]]:
+    def _stakes(self, whole: KNeighborsClassifier, weights: Array | None) -> Array | None:
+        """Return how much each row counts in a score.
+
+        Plain accuracy would undo `class_weight` by picking k = 1, so the default is weighted by it.
+        """
+        for labels, by_class in zip(whole._outputs, whole._class_weights, strict=True):
+            if self.scoring is None and by_class is not None:
+                weights = times(weights, by_class[labels.codes.values])
+        return weights
+
+    def _leaves_one_out(self, whole: KNeighborsClassifier) -> bool:
+        """Tell whether one search of all rows gives the scores asked for."""
+        if type(self.cv).__name__ != "LeaveOneOut":
+            return self.cv is None
+        learned = self.scale, self.class_weight, whole._sample_weight, *whole._learned_names()
+        return self.scoring in (None, "accuracy") and all(each is None for each in learned)
+
+    def _splits(self, rows: Array, y: np.ndarray, groups: Any) -> Iterator[tuple[Any, Any]]:
         from sklearn.model_selection import check_cv
 
-        rows, scores = rows.tocsr() if issparse(rows) else rows, []
-        splitter = check_cv(self.cv, y, classifier=True)
-        for train, test in splitter.split(np.empty((len(y), 1)), y, groups):
-            with whole._index.backend.active():
-                picks = [move(np.asarray(each), namespace(rows)) for each in (train, test)]
-                known, held_out = rows[picks[0]], rows[picks[1]]
-                if self._metric_is("precomputed"):
-                    known, held_out = known[:, picks[0]], held_out[:, picks[0]]
-            shares = (None, None) if weights is None else (weights[train], weights[test])
-            model = self._plain().fit(known, y[train], sample_weight=shares[0])
-            scores.append(
-                self._score_all(model, candidates, held_out, held_out, y[test], shares[1])
-            )
-        if not scores:
-            raise ValueError("cv gave no splits. A generator of splits can be used only once.")
-        return scores
+        on_host = rows if namespace(rows) is np else np.empty((len(y), 1))
+        return check_cv(self.cv, y, classifier=True).split(on_host, y, groups)
+
+    def _parts(self, whole: KNeighborsClassifier, rows: Array, *split: Any) -> tuple[Array, Array]:
+        """Return the training rows of a `split`, and those held out."""
+        with whole._index.backend.active():
+            train, test = (move(np.asarray(numbers), namespace(rows)) for numbers in split)
+            if self._metric_is("precomputed"):
+                rows = rows[:, train]
+            return rows[train], rows[test]
 
     def _score_all(
         self,
@@ -167,6 +175,8 @@ class KNeighborsClassifierCV(KNeighborsClassifier):
 
     def _choose(self, candidates: list[dict[str, Any]], scores: np.ndarray) -> None:
         """Record the (n_splits, n_candidates) `scores`, and the winner."""
+        if not len(scores):
+            raise ValueError("cv gave no splits. A generator of splits can be used only once.")
         means = np.ascontiguousarray(scores.T).mean(axis=1)
         if np.isnan(means).all():
             raise ValueError(f"scoring={self.scoring!r} gave NaN for every candidate.")
@@ -228,6 +238,10 @@ class Replay(KNeighborsClassifier):
 
     def _deliver(self, result: Array, X: Any) -> np.ndarray:
         return to_host(result)
+
+
+def _some(weights: Array | None, rows: Array) -> Array | None:
+    return None if weights is None else weights[rows]
 
 
 def _listed(value: Any, name: str) -> list[Any]:

@@ -82,29 +82,30 @@ class Labels:
         if class_weight is None:
             return None
         if isinstance(class_weight, Mapping):
-            classes = self.classes.tolist()
-            weights = np.array([class_weight.get(label, 1.0) for label in classes], np.float64)
-            # A fold or a first batch may lack a class, so only a total mismatch is a sure slip.
-            if class_weight and not any(label in class_weight for label in classes):
-                raise ValueError(
-                    f"class_weight names {list(class_weight)}, none of which is a class in y."
-                )
-            return weights
+            return np.array([class_weight.get(each, 1.0) for each in self.classes.tolist()], float)
         return self.counts.sum() / (np.count_nonzero(self.counts) * np.maximum(self.counts, 1))
 
+    def check_named(self, class_weight: Any) -> None:
+        """Refuse a dict that both misses a class and names a stranger: one is surely misspelt."""
+        if isinstance(class_weight, Mapping):
+            named, classes = set(class_weight), set(self.classes.tolist())
+            if named - classes and classes - named:
+                raise ValueError(
+                    f"class_weight names {named - classes}, but the classes are {self.classes}."
+                )
 
-def check_class_weight(class_weight: Any) -> None:
-    """Refuse what is not None, "balanced", a dict of weights or a list of those."""
-    for each in class_weight if isinstance(class_weight, list) else [class_weight]:
-        if isinstance(each, Mapping):
-            is_valid = all(is_number(w) and 0 <= w < np.inf for w in each.values())
-        else:
-            is_valid = each is None or (isinstance(each, str) and each == "balanced")
-        if not is_valid:
-            raise ValueError(
-                'class_weight must be None, "balanced" or a dict from classes to weights of 0 or '
-                f"more, not {each!r}."
-            )
+
+def checked_class_weight(given: Any) -> Any:
+    """Return `given`, if it is None, "balanced" or a dict of weights."""
+    if isinstance(given, Mapping):
+        if all(is_number(weight) and 0 <= weight < np.inf for weight in given.values()):
+            return given
+    elif given is None or (isinstance(given, str) and given == "balanced"):
+        return given
+    raise ValueError(
+        'class_weight must be None, "balanced" or a dict from classes to weights of 0 or more, '
+        f"not {given!r}."
+    )
 
 
 def check_comparable(known: np.ndarray, given: np.ndarray) -> None:

@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 
 from gknn.backends import Array, move, namespace, to_host
+from gknn.core.layout import row_cells
 from gknn.core.topk import Found
-from gknn.index import Index
+from gknn.index import LEAST_MEMORY, Index
 from gknn.index.radius import Pairs
 from gknn.threads import slices
 
@@ -29,11 +30,10 @@ class Voters:
     ) -> None:
         self.index, self.has_vote, self.is_own = index, has_vote, queries is None
         self.queries = index.data if queries is None else queries
-        if hasattr(self.queries, "tocsr"):
-            self.queries = _sliceable(self.queries)
         self.scaled = None if self.is_own else scaled
         self.xp, self.n_queries = namespace(self.queries), self.queries.shape[0]
-        self.memory = max(index.params["memory_limit"] or index.backend.working_memory(), 1 << 20)
+        limit = index.params["memory_limit"]
+        self.memory = max(limit or index.backend.working_memory(), LEAST_MEMORY)
 
     def nearest(self, k: int) -> Iterator[Found]:
         """Yield each query's `k` nearest voters."""
@@ -88,15 +88,9 @@ class Voters:
 
     def _fitting(self, width: float) -> int:
         """Return how many queries fit in memory with `width` neighbours each."""
-        queries = self.queries
         is_copied = self.scaled is not None or self.is_own or self.has_vote is not None
-        values = queries.nnz / self.n_queries if hasattr(queries, "nnz") else queries.shape[1]
-        return max(1, int(self.memory / (CELL_BYTES * (width + 4) + 32 * values * is_copied)))
-
-
-def _sliceable(matrix: Any) -> Any:
-    # Other formats lose a graph's stored zeros; they go to the index as they are, to be judged.
-    return matrix.tocsr()
+        own_bytes = 32 * row_cells(self.queries) * is_copied
+        return max(1, int(self.memory / (CELL_BYTES * (width + 4) + own_bytes)))
 
 
 def _tables(pairs: Pairs, cells: float) -> Iterator[tuple[slice, Found]]:
