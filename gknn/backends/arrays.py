@@ -30,8 +30,13 @@ def to_host(array: Array) -> np.ndarray:
 
 
 def move(array: Array, xp: ModuleType) -> Array:
-    """Return `array` as an array of `xp`, copied only if it lives elsewhere."""
-    return to_host(array) if xp is np else xp.asarray(array)
+    """Return `array` as an array of `xp`, copied only if it lives elsewhere.
+
+    A GPU has no long double, so that becomes the float64 in which distances are defined.
+    """
+    if xp is np:
+        return to_host(array)
+    return xp.asarray(array.astype(np.float64) if array.dtype.char == "g" else array)
 
 
 def like(result: Array, given: Any) -> Any:

@@ -21,6 +21,9 @@ def _forget():
 def standing_in():
     """Yield the stand-in, which is `cupy` meanwhile."""
     with pytest.MonkeyPatch.context() as patch:
+        # A real CuPy that has no GPU loads parts of itself lazily, and must not find this one.
+        for name in [name for name in sys.modules if name.startswith("cupyx")]:
+            patch.delitem(sys.modules, name)
         patch.setitem(sys.modules, "cupy", standin)
         _forget()
         try:

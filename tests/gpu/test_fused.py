@@ -1,10 +1,11 @@
 """The fused screen against the host's reference: on a GPU if there is one, else emulated."""
 
 from collections import Counter
+from itertools import compress
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 import gknn
@@ -161,34 +162,48 @@ def test_stages_cover_the_rows(n_tiles, n_queries, k):
     assert (ends[-1], min(len(ends), 13)) == (n_tiles, len(ends))
 
 
-def shell(rng, d, offset, radius, spread):
-    """Return a query, and rows all but equally far from it, which rounding is sure to reorder."""
-    query = offset * rng.normal(size=(1, d))
-    directions = rng.normal(size=(100, d)) + rng.choice([0, 3]) * query / (offset or 1)
-    directions /= np.linalg.norm(directions, axis=1, keepdims=True)
-    return query, query + directions * radius * (1 + spread * rng.random((100, 1)))
-
-
-@settings(max_examples=150)
+@settings(max_examples=120)
 @given(
     seed=st.integers(0, 1000),
-    d=st.sampled_from([1, 2, 3, 17, 70]),
-    offset=st.sampled_from([0, 1e-5, 1, 3000]),
-    radius=st.sampled_from([1e-6, 1e-4, 1e-2, 1, 1000]),
-    spread=st.sampled_from([0, 1e-7, 1e-4, 1e-2]),
+    d=st.sampled_from([1, 3, 32, 70]),
+    offset=st.sampled_from([0, 1e-5, 1, 1000]),
+    radius=st.sampled_from([1e-6, 1e-3, 1, 8, 3000]),
+    lean=st.sampled_from([-9, 0, 9]),
+    exact=st.tuples(st.booleans(), st.booleans()),
 )
-def test_the_bound(kernels, seed, d, offset, radius, spread):
-    """Each row survives the bar of its own distance, and the bar of any other row's score."""
-    xp = kernels.xp
-    query, X = shell(np.random.default_rng(seed), d, offset, radius, spread)
+@example(seed=0, d=3, offset=1, radius=1, lean=9, exact=(False, True))
+@example(seed=0, d=3, offset=1, radius=1, lean=-9, exact=(False, True))
+@example(seed=0, d=70, offset=1, radius=3000, lean=-9, exact=(True, True))
+@example(seed=0, d=70, offset=1e-3, radius=8, lean=-9, exact=(True, True))
+def test_the_bound(kernels, seed, d, offset, radius, lean, exact):
+    """Both of its halves, on rows all but equally far from the query.
+
+    Vectors that fp16 holds `exact`ly take away the slack that would hide a missing term.
+    """
+    xp, rng, n = kernels.xp, np.random.default_rng(seed), 40
+    query = offset * rng.uniform(1, 2, (1, d))
+    directions = rng.normal(size=(n, d)) + lean
+    X = query + radius * directions / np.linalg.norm(directions, axis=1, keepdims=True)
+    for array in compress((query, X), exact):
+        array[:] = np.where(np.abs(array) < 2.0**-14, 0, array.astype(np.float16))
     distances = np.linalg.norm(X - query, axis=1)
-    points, queries = (Points(xp.asarray(a), METRICS["euclidean"]) for a in (X, query))
+    points, queries = (Points(xp.asarray(a), METRICS["euclidean"]) for a in (X, query[[0] * n]))
     table = Table(points, kernels, 1 << 20, (xp.zeros(d), 1.0))
-    for k, reach in ((1, np.inf), (50, np.inf), (100, np.median(distances))):
-        listed = lists.Lists(table, table.round(queries), 100)
-        listed.fill(k, xp.full(1, reach))
-        wanted = np.flatnonzero(distances <= min(reach, np.sort(distances)[k - 1]))
-        assert set(wanted) <= set(listed.pairs()[1].tolist())
+
+    def listed(k, reaches):
+        result = lists.Lists(table, table.round(queries), n)
+        result.fill(k, xp.asarray(reaches))
+        return result
+
+    # Each row reaches the bar of its own distance.
+    by_radius = listed(n + 1, distances)
+    assert {(i, i) for i in range(n)} <= set(
+        zip(*(a.tolist() for a in by_radius.pairs()), strict=True)
+    )
+    # The radius that k scores give is no less than the k-th distance.
+    for k in (1, n):
+        bar = listed(k, np.full(n, np.inf)).bars[0]
+        assert bar <= by_radius.bars[int(np.argsort(distances)[k - 1])]
 
 
 @pytest.mark.parametrize("d", [32, 512, 2048])

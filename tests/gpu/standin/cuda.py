@@ -117,6 +117,5 @@ runtime = SimpleNamespace(
     getDeviceProperties=lambda device: {"name": b"stand-in", "totalGlobalMem": 1 << 30},
     memGetInfo=lambda: (card.free_bytes, 1 << 30),
     driverGetVersion=lambda: 0,
-    runtimeGetVersion=lambda: 0,
-    is_hip=False,
 )
+nvrtc = SimpleNamespace(getVersion=lambda: (0, 0))

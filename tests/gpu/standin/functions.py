@@ -30,7 +30,7 @@ MOVERS = """append(arr,values,axis) array_split(ary,indices_or_sections,axis)
     full_like(a,fill_value,dtype,order) hstack(tup) moveaxis(a,source,destination) ndim(a)
     ones_like(a,dtype,order) pad(array,pad_width,mode,constant_values)
     put_along_axis(arr,indices,values,axis) ravel(a,order) repeat(a,repeats,axis)
-    reshape(a,newshape) roll(a,shift,axis) shape(a) shares_memory(a,b)
+    roll(a,shift,axis) shape(a) shares_memory(a,b)
     split(ary,indices_or_sections,axis) squeeze(a,axis) stack(tup,axis) swapaxes(a,axis1,axis2)
     take(a,indices,axis,out) take_along_axis(a,indices,axis) tile(A,reps) transpose(a,axes)
     tril(m,k) triu(m,k) vstack(tup) where(condition,x,y) zeros_like(a,dtype,order)"""
