@@ -3,7 +3,7 @@
 from gknn.screens.base import Job, Screen
 from gknn.screens.cpu import startup
 from gknn.screens.cpu.direct import Direct
-from gknn.screens.cpu.int8 import Int8
+from gknn.screens.cpu.int8 import Int8, ProjectedInt8
 from gknn.screens.cpu.tree import Tree
 from gknn.screens.cuda.fused import Fused
 from gknn.screens.matmul import Matmul32, Matmul64
@@ -13,6 +13,7 @@ from gknn.screens.sparse import Sparse
 # From the least precise to the most: a screen hands queries on to a later one.
 SCREENS: list[type[Screen]] = [
     Tree,
+    ProjectedInt8,
     Int8,
     Fused,
     Matmul32,
@@ -47,16 +48,16 @@ def choose(
     """
     later = SCREENS if after is None else SCREENS[SCREENS.index(after) + 1 :]
     able = [screen for screen in later if screen.serves(job)]
-    if named := [screen for screen in able if screen.name == algorithm]:
-        return named[0]
 
     def seconds(screen: type[Screen]) -> float:
         cost = screen.cost(job)
         return (0.0 if screen in built else cost.build) + job.n_queries * cost.query
 
+    if named := [screen for screen in able if screen.name == algorithm]:
+        return min(named, key=seconds)
     best = min((screen for screen in able if not screen.compiled), key=seconds)
     least = seconds(best)
     for screen in able:
-        if screen.compiled and (wait := startup.seconds(screen.name, job.points)) < least:
+        if screen.compiled and (wait := startup.seconds(screen.__name__, job.points)) < least:
             least, best = min((least, best), (wait + seconds(screen), screen), key=lambda s: s[0])
     return best

@@ -35,7 +35,7 @@ class Space:
             self.lifts = self.xp.sqrt(self.longest * self.longest - points.lengths * points.lengths)
         self.width = points.n_features + (self.lifts is not None)
 
-    def rows(self, which: slice) -> Array:
+    def rows(self, which: Array | slice) -> Array:
         """Return the (n, width) float64 coordinates of the rows `which`."""
         divisors = None if self.divisors is None else self.divisors[which]
         lifts = None if self.lifts is None else self.lifts[which]

@@ -59,7 +59,7 @@ def encode_rows(shape: Any, source: Source, resources: Resources) -> tuple[Cells
     is_first = np.diff(homes, prepend=-1) != 0
     if shape.norm != EUCLIDEAN:
         sorted_tops = (keys >> np.uint64(30) << np.uint64(44) >> np.uint64(1)).view(np.float64)
-        is_first |= np.diff(_octaves(sorted_tops, np.flatnonzero(is_first)), prepend=0) != 0
+        is_first |= np.diff(_octaves(shape, sorted_tops, np.flatnonzero(is_first)), prepend=0) != 0
     firsts = np.flatnonzero(is_first)
     sizes = np.diff(firsts, append=n)
     zone_tiles = -(-sizes // shape.rows)
@@ -86,10 +86,14 @@ def encode_rows(shape: Any, source: Source, resources: Resources) -> tuple[Cells
     return cells, codes
 
 
-def _octaves(tops: Vector, firsts: Vector) -> Vector:
-    """Return how many doublings each row lies beyond nineteen in twenty of its cell's rows."""
+def _octaves(shape: Any, tops: Vector, firsts: Vector) -> Vector:
+    """Return how many doublings each row's widest gap lies beyond those usual in its cell.
+
+    Clipping a query costs the Manhattan bound nothing, so its innermost zone can be the tighter.
+    """
     sizes = np.diff(firsts, append=len(tops))
-    usual = np.repeat(tops[firsts + sizes * 19 // 20], sizes) + LEAST
+    twentieths = 4 if shape.norm == MANHATTAN else 16
+    usual = np.repeat(tops[firsts + sizes * twentieths // 20], sizes) + LEAST
     return np.frexp(np.maximum(tops / usual, 1.0))[1]
 
 

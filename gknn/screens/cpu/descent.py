@@ -5,13 +5,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from llvmlite import ir
 from numba import types
-from numba.extending import intrinsic
 
 from gknn.screens.cpu import exact
 from gknn.screens.cpu.jit import (
     I64,
     as_bits,
     inlined,
+    intrinsic,
     kernel,
     load,
     lowest_bit,

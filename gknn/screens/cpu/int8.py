@@ -20,19 +20,22 @@ Dividing by a length as a product moves a row by 2^-52 of its own, which `SLIP` 
 
 The radius
 ----------
-The radius starts at the query's limit and shrinks to the k-th smallest *guess* at a distance.
-Rounding errors nearly cancel in many dimensions, so a guess allows for only part of them, and
-nothing rests on it: once the shortlist is measured, the answer stands only if the k-th distance
-is within the radius that was used. Other queries go round again, allowing for all of the error
-and with longer lists. Those that still overflow are handed on.
+The radius starts at the query's limit and shrinks to the k-th smallest *guess* at a distance, or
+further if the shortlist would overflow. Rounding errors nearly cancel in many dimensions, so a
+guess allows for only part of them. Nothing rests on it: once the shortlist is measured, the answer
+stands only if the k-th distance is within the last radius. Other queries go round again, allowing
+for all of the error and with longer lists. Those that fail again are handed on.
+
+Where rows lie near a subspace, it is their projections that are encoded (`axes`). A guess then
+adds what was left out of the two, as if those parts were at right angles.
 """
 
 from math import sqrt
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from gknn.backends import Array
+from gknn.backends import Array, widen
 from gknn.core import formulas
 from gknn.core.points import Points
 from gknn.core.topk import Found
@@ -48,25 +51,47 @@ SLIP = 2.0**-48
 NONE = np.zeros(0)
 
 
+class Placed(NamedTuple):
+    """Queries in the coordinates that were encoded."""
+
+    points: Array
+    homes: Array  # each one's cell
+    tails: Array  # the squared length of what a projection left out
+    slips: Array  # how much farther than they truly are these coordinates may put its rows
+
+    def pick(self, numbers: Array) -> "Placed":
+        return Placed(*(array[numbers] for array in self))
+
+
 class Int8(Screen):
     """Keeps one byte for each value, beside the rows themselves."""
 
     name = "int8"
     compiled = True
+    projects = False
 
     def __init__(self, points: Points, resources: Resources) -> None:
-        from gknn.screens.cpu import cells, codes, exact, jit, tiles
+        from gknn.screens.cpu import axes, cells, codes, exact, jit, tiles
 
         super().__init__(points, resources)
-        metric = points.metric
+        metric, self.values = points.metric, jit.frozen(points.values)
         if metric.unit or metric.formula is formulas.INNER_PRODUCT:
             exact.learn_lengths(points, resources)
         self.space = space = Space(points)
         self.isa = instruction_set()
         self.shape = tiles.shape_of(self.isa, OTHER_NORMS.get(metric.formula, EUCLIDEAN))
         extras = (NONE if part is None else part for part in (space.divisors, space.lifts))
-        self.source = cells.Source(jit.frozen(points.values), *extras)
-        self.cells, self.codes = codes.encode_rows(self.shape, self.source, resources)
+        source, self.tails = cells.Source(self.values, *extras), NONE
+        self.axes = axes.find_axes(space) if self.projects else None
+        if self.axes is not None:
+            projection = self.axes.project(source, resources)
+            if np.isfinite(projection.lengths).all():
+                source = cells.Source(jit.frozen(projection.heads), NONE, NONE)
+                self.tails = projection.tails
+            else:
+                self.axes = None
+        self.cells, self.codes = codes.encode_rows(self.shape, source, resources)
+        self.width = self.cells.centres.shape[1]
 
     @classmethod
     def serves(cls, job: Job) -> bool:
@@ -91,78 +116,94 @@ class Int8(Screen):
     def search(
         self, queries: Points, k: int, limits: Array, resources: Resources
     ) -> tuple[Found, Array]:
-        m, n, width = len(queries), len(self.points), self.space.width
+        m, n = len(queries), len(self.points)
         found = Found(np.empty((m, k)), np.empty((m, k), np.int64))
         limits, proven = limits.copy(), np.zeros(m, bool)
-        homes = self._homes(queries, resources)
-        waiting = np.argsort(homes, kind="stable")  # queries in one batch visit the same cells
-        caution = 1.0 if self.shape.norm == CHEBYSHEV else min(1.0, 3 / sqrt(width))
-        room = 640 + 6 * k
+        placed = self._place(queries, resources)
+        waiting = np.argsort(placed.homes, kind="stable")  # so that a batch visits few cells
+        share = 1.0 if self.shape.norm == CHEBYSHEV else min(1.0, 3 / sqrt(self.width))
+        caution, room = (share, 1.05), (640 + 6 * k) * (1 if self.axes is None else 3)
 
         def attempt(numbers: Array) -> None:
-            some = queries[numbers]
-            best, radii = self._attempt(some, homes[numbers], k, limits[numbers], caution, room)
+            some, where = queries[numbers], placed.pick(numbers)
+            best, radii = self._attempt(some, where, k, limits[numbers], caution, room)
             found.put(numbers, best)
             limits[numbers] = np.fmin(limits[numbers], best.distances[:, -1])
-            proven[numbers] = self._reach(some, limits[numbers]) <= radii
+            proven[numbers] = self._reach(some, where, limits[numbers]) <= radii
 
-        for _ in range(3):
+        for is_retry in (False, True, True):
             room = min(room, 2 * n + 128) | 8  # odd in cache lines, so that lists do not collide
-            fitting = resources.memory / resources.threads / (20 * room + 16 * k + 32 * width)
+            query_bytes = 20 * room + 16 * k + 24 * self.space.width
+            fitting = resources.memory / 2 / resources.threads / query_bytes
             batches = self._batches(len(waiting), fitting, resources.threads)
             run(attempt, [waiting[batch] for batch in batches], resources.threads)
             waiting = waiting[~proven[waiting]]
-            if not len(waiting) or (caution > 1 and room * 16 > n):
+            if not len(waiting) or (is_retry and room * 16 > n):
                 break
-            caution, room = 1.25, max(room, min(8 * room, n // 8, int(room * fitting)))
+            caution, room = (1.25, 2.0), max(room, min(8 * room, n // 8, int(room * fitting)))
         return found, np.sort(waiting)
 
     def _batches(self, m: int, fitting: float, threads: int) -> list[slice]:
         """Cut `m` queries into batches that fit, end soon, and keep all threads busy alike."""
-        seconds = len(self.points) * (self.space.width + 8) / self.isa.speed
+        seconds = len(self.points) * (self.width + 8) / self.isa.speed
         most = max(1.0, min(fitting, 384, 0.2 / seconds))
         if m * seconds < 2e-4 and m <= most:
             return slices(m, m)
         count = -(-m // (int(most) * threads)) * threads
         return slices(m, -(-m // count), self.shape.queries if most > 12 else 1)
 
-    def _homes(self, queries: Points, resources: Resources) -> Array:
-        """Return each query's own cell."""
-        from gknn.screens.cpu.cells import SKETCH, locate
+    def _place(self, queries: Points, resources: Resources) -> Placed:
+        from gknn.screens.cpu import axes, cells, jit
 
-        homes = np.zeros(len(queries), np.int16)
+        m = len(queries)
+        points, homes = np.empty((m, self.space.width)), np.empty(m, np.int16)
+        tails, slips = np.zeros(m), np.full(m, SLIP * self.points.metric.unit)
+        pieces = slices(m, resources.tile_bytes / 8 / self.space.width)
 
-        def find(some: slice) -> None:
-            locate(self.cells, self.space.queries(queries[some]), np.empty(SKETCH), homes[some])
+        def fill(some: slice) -> None:
+            points[some] = self.space.queries(queries[some])
 
-        needed = len(queries) if len(self.cells.centres) > 1 else 1  # one, to have it compiled
-        run(find, slices(needed, resources.tile_bytes / 8 / self.space.width), resources.threads)
-        return homes
+        run(fill, pieces, resources.threads)
+        if self.axes is not None:
+            source = cells.Source(jit.frozen(points), NONE, NONE)
+            heads, tails, lengths = self.axes.project(source, resources)
+            slips = slips * self.axes.scale * 2 + 2 * self.axes.slip * lengths + axes.UNDERFLOW
+            points = widen(heads)
+        cells.locate(self.cells, points, np.empty(cells.SKETCH), homes)
+        return Placed(points, homes, tails, slips)
 
-    def _reach(self, queries: Points, distances: Array) -> Array:
-        """Return radii, in the codes' norm, that hold all rows within the defined `distances`."""
+    def _reach(self, queries: Points, placed: Placed, distances: Array) -> Array:
+        """Return radii, among the codes, that hold all rows within the defined `distances`."""
         if self.shape.norm != EUCLIDEAN:
             return self.space.pad(distances)
-        return self.space.reach(queries, distances) + SLIP * self.points.metric.unit
+        return self.space.reach(queries, distances) * self._stretch + placed.slips
+
+    @property
+    def _stretch(self) -> float:
+        return 1.0 if self.axes is None else self.axes.scale * (1 + self.axes.slip)
 
     def _attempt(
-        self, queries: Points, homes: Array, k: int, limits: Array, caution: float, room: int
-    ) -> tuple[Found, Any]:
+        self, queries: Points, placed: Placed, k: int, limits: Array, caution: Any, room: int
+    ) -> tuple[Found, Array]:
         """Shortlist and measure. Return the best found, and the radii within which it is sure."""
         from gknn.screens.cpu import exact, scan
 
-        m, metric, points = len(queries), self.points.metric, self.space.queries(queries)
-        lists = scan.Shortlists.empty(self._reach(queries, limits), k, room)
+        m, metric = len(queries), self.points.metric
+        lists = scan.Shortlists.empty(self._reach(queries, placed, limits), k, room)
         visitors = scan.Visitors.empty(self.shape, m, self.codes.words.shape[1])
-        doubt = caution, 2 * (self.space.pad(0.0) + SLIP * metric.unit)
-        scan.scan(self.shape, self.cells, self.codes, points, homes, k, doubt, visitors, lists)
+        margins = 2 * (placed.slips + self.space.pad(0.0) * self._stretch)
+        guessing = scan.Guessing(k, *caution, margins, placed.tails, self.tails)
+        scan.scan(self.shape, self.cells, self.codes, *placed[:2], guessing, visitors, lists)
 
-        if self.space.lifts is not None:
-            points = np.ascontiguousarray(queries.columns(slice(None)).T)
+        points = placed.points
+        if self.axes is not None or self.space.lifts is not None:
+            points = widen(queries.values)
+            if metric.unit:
+                points /= np.where(queries.lengths > 0, queries.lengths, 1.0)[:, None]
         best = Found(np.empty((m, k)), np.empty((m, k), np.int64))
         exact.rank(
             exact.compiled(metric.formula),
-            self.source.values,
+            self.values,
             self.points.lengths if metric.unit else NONE,
             points,
             queries.lengths if metric.unit else NONE,
@@ -172,3 +213,24 @@ class Int8(Screen):
             *best,
         )
         return best, lists.radii
+
+
+class ProjectedInt8(Int8):
+    """Looks for principal axes first, which pays when rows are wide and queries are many."""
+
+    projects = True
+
+    @classmethod
+    def serves(cls, job: Job) -> bool:
+        is_wide = 96 <= job.points.n_features <= 8192
+        return is_wide and job.points.metric.is_dot_product and super().serves(job)
+
+    @classmethod
+    def cost(cls, job: Job) -> Cost:
+        n, d, plain = len(job.points), job.points.n_features, super().cost(job)
+        build = plain.build + d * 4e-5 + n * d * min(d / 3, 128) / 4e10 / job.resources.threads
+        return Cost(build, plain.query * 0.4 + job.k * d * 1.5e-9 / job.resources.threads)
+
+    @classmethod
+    def row_bytes(cls, n_features: int) -> int:
+        return super().row_bytes(n_features) + min(n_features, 800)

@@ -14,9 +14,8 @@ from numba.core.typing.templates import AttributeTemplate
 from numba.extending import (
     NativeValue,
     infer_getattr,
-    intrinsic,
-    models,
     lower_getattr_generic,
+    models,
     register_jitable,
     register_model,
     unbox,
@@ -27,6 +26,8 @@ from gknn.screens.cpu import startup
 I8, I16, I32, I64 = (ir.IntType(bits) for bits in (8, 16, 32, 64))
 F64 = ir.DoubleType()
 OPTIONS: dict[str, Any] = {"error_model": "numpy", "_nrt": False}
+
+intrinsic: Any = numba.extending.intrinsic  # callers leave out the first argument
 
 # Functions that only kernels call.
 helper = register_jitable(fastmath=False, **OPTIONS)

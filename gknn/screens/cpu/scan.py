@@ -18,7 +18,7 @@ RUN_TILES = 32
 class Shortlists(NamedTuple):
     """For each query, the rows whose lower bounds have been within its radius."""
 
-    radii: Vector  # (m,) only ever shrink; -1 once the list has overflowed
+    radii: Vector  # (m,) only ever shrink; a query whose radius is negative has given up
     counts: Vector  # (m,)
     review_at: Vector  # (m,) the count at which the radius is next tightened
     rows: Vector  # (m, room)
@@ -30,6 +30,17 @@ class Shortlists(NamedTuple):
         m = len(radii)
         lists = np.empty((m, room), np.int32), *np.empty((2, m, room))
         return cls(radii, np.zeros(m, np.int64), np.full(m, k), *lists)
+
+
+class Guessing(NamedTuple):
+    """How to guess at a distance, and which guess sets the radius."""
+
+    k: int
+    error_share: float
+    tail_share: float
+    margins: Vector  # (m,) added to each guess
+    query_tails: Vector  # (m,) squared lengths that a projection left out
+    row_tails: Vector  # (n,) empty if there was no projection
 
 
 class Visitors(NamedTuple):
@@ -62,12 +73,11 @@ def scan(
     codes: Codes,
     points: Vector,
     homes: Vector,
-    k: int,
-    caution: tuple[float, float],
+    guessing: Guessing,
     visitors: Visitors,
     lists: Shortlists,
 ) -> None:
-    """Fill `lists`. A guess is the codes' distance plus `caution[0]` * error + `caution[1]`."""
+    """Fill `lists`."""
     n_zones, steps = len(codes.zone_cells), codes.words.shape[1]
     run = max(1, min(RUN_TILES, RUN_BYTES // (4 * steps * shape.rows)))
     for visit in range(2 * n_zones):  # each query goes to its own cell first
@@ -106,10 +116,10 @@ def scan(
                     )
                     while which:
                         i, which = lowest_bit(which), which & (which - 1)
-                        _collect(shape, codes, tile, visitors, group, i, k, caution, lists)
+                        _collect(shape, codes, tile, visitors, group, i, guessing, lists)
 
     for q in range(len(points)):
-        _review(lists, q, k)
+        _review(lists, q, guessing.k)
 
 
 @inlined
@@ -158,15 +168,15 @@ def _collect(
     visitors: Visitors,
     group: int,
     i: int,
-    k: int,
-    caution: tuple[float, float],
+    guessing: Guessing,
     lists: Shortlists,
 ) -> None:
     """Add the rows that passed the tile's test to a query's list, if they pass their own."""
     q, facts, step = visitors.numbers[group, i], visitors.facts[group], codes.tiles[tile, t.STEP]
     base, bias, unit = facts[t.BASE, i], facts[t.BIAS, i], step / facts[t.FACTOR, i]
     error = facts[t.QUERY_ERROR, i] + codes.tiles[tile, t.ERROR]
-    doubt, radius = caution[0] * error + caution[1] + facts[t.EXCESS, i], lists.radii[q]
+    doubt = guessing.error_share * error + guessing.margins[q] + facts[t.EXCESS, i]
+    radius = lists.radii[q]
     rows, lows, guesses = lists.rows[q], lists.lows[q], lists.guesses[q]
     mask, count = visitors.masks[i], lists.counts[q]
     while mask:
@@ -174,12 +184,15 @@ def _collect(
         distance = base - (visitors.sums[i, lane] - bias) * unit
         if shape.norm == EUCLIDEAN:
             distance = np.sqrt(larger(distance + codes.terms[tile, lane] * step * step, 0.0))
-        at, row = np.uint64(count), codes.rows[tile, lane]
-        rows[at], lows[at], guesses[at] = row, distance - error, distance + doubt
+        at, row, guess = np.uint64(count), codes.rows[tile, lane], distance
+        if len(guessing.row_tails):
+            tails = guessing.query_tails[q] + guessing.row_tails[row]
+            guess = np.sqrt(distance * distance + guessing.tail_share * tails)
+        rows[at], lows[at], guesses[at] = row, distance - error, guess + doubt
         count += (distance - error <= radius) & (row >= 0)
     lists.counts[q] = count
     if count >= lists.review_at[q]:
-        _review(lists, q, k)
+        _review(lists, q, guessing.k)
         facts[t.RADIUS, i] = lists.radii[q] + facts[t.QUERY_ERROR, i]
         if lists.radii[q] < 0:
             _dismiss(facts, i)
@@ -187,17 +200,23 @@ def _collect(
 
 @helper
 def _review(lists: Shortlists, q: int, k: int) -> None:
-    """Shrink a query's radius to about its k-th guess, and drop the rows that fall outside."""
+    """Shrink a query's radius to about its k-th guess, and further if its list is still long."""
     rows, lows, guesses, count = lists.rows[q], lists.lows[q], lists.guesses[q], lists.counts[q]
     if count < k:
         return
-    radius, kept = max(0.0, _about_kth(guesses[:count], k, lists.radii[q])), np.uint64(0)
-    for i in range(count):
-        low = lows[i]
-        rows[kept], lows[kept], guesses[kept] = rows[i], low, guesses[i]
-        kept += np.uint64(low <= radius)
-    count, room = np.int64(kept), len(rows) - 64  # a tile's rows must always fit
-    lists.radii[q], lists.counts[q] = (radius, count) if count * 4 < room * 3 else (-1.0, 0)
+    room = len(rows) - 64  # a tile's rows must always fit
+    radius = max(0.0, _about_kth(guesses[:count], k, lists.radii[q]))
+    while True:
+        kept = np.uint64(0)
+        for i in range(count):
+            low = lows[i]
+            rows[kept], lows[kept], guesses[kept] = rows[i], low, guesses[i]
+            kept += np.uint64(low <= radius)
+        count = np.int64(kept)
+        if count * 4 < room * 3:
+            break
+        radius = np.nextafter(_about_kth(lows[:count], count // 2, radius), -np.inf)
+    lists.radii[q], lists.counts[q] = radius, count if radius >= 0 else 0
     lists.review_at[q] = min(count + max(count // 2, 4), room)
 
 

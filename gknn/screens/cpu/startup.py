@@ -65,5 +65,5 @@ def note_started(screen: str, points: Points) -> None:
 
 
 def _variant(screen: str, points: Points) -> str:
-    width = points.n_features if screen == "tree" else ""  # the tree's loops are unrolled
+    width = points.n_features if screen == "Tree" else ""  # the tree's loops are unrolled
     return f"{screen}{width}-{points.metric.name}-{points.metric.p:g}-{points.values.dtype}"

@@ -14,7 +14,6 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic
 
 from gknn.screens.cpu import isa as sets
 from gknn.screens.cpu.int8 import CHEBYSHEV, EUCLIDEAN, MANHATTAN
@@ -28,6 +27,7 @@ from gknn.screens.cpu.jit import (
     address,
     as_bits,
     call,
+    intrinsic,
     load,
     splat,
     unpack,

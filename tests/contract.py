@@ -1,0 +1,123 @@
+"""The one fixture that runs a test on every backend and screen, and the data that tries them."""
+
+from collections import Counter
+from importlib import import_module
+
+import numpy as np
+import pytest
+
+import gknn
+from gknn import progress
+from gknn.backends import to_host
+from gknn.screens.cpu.direct import Direct
+from gknn.screens.cpu.int8 import Int8, ProjectedInt8
+from gknn.screens.cpu.tree import Tree
+from gknn.screens.cuda.fused import Fused
+from gknn.screens.matmul import Matmul32, Matmul64
+from gknn.screens.reference import Reference
+
+CASES = [
+    pytest.param(("numpy", Reference), id="numpy-reference"),
+    pytest.param(("numpy", Matmul32), id="numpy-matmul32"),
+    pytest.param(("numpy", Matmul64), id="numpy-matmul64"),
+    pytest.param(("numpy", Int8), id="numpy-int8"),
+    pytest.param(("numpy", Tree), id="numpy-tree"),
+    pytest.param(("numpy", Direct), id="numpy-direct"),
+    pytest.param(("cupy", Reference), id="cupy-reference"),
+    pytest.param(("cupy", Matmul64), id="cupy-matmul"),
+    pytest.param(("cupy", Fused), id="cupy-fused", marks=pytest.mark.emulated),
+]
+PROJECTED = ("numpy", ProjectedInt8)  # it serves wide rows only, so it has tests of its own
+
+
+class Trial:
+    """Searches with one screen first, and knows which screens answered."""
+
+    def __init__(self, backend, kind):
+        self.backend, self.kind, self.xp = backend, kind, import_module(backend)
+        self.answered = Counter()
+
+    def index(self, X, metric="euclidean", **options):
+        """Build an index on this screen; skip the test if it does not serve the metric or width."""
+        try:
+            return gknn.Index(X, metric, backend=self.backend, algorithm=self.kind.name, **options)
+        except ValueError as error:
+            if "algorithm must be" not in str(error):
+                raise
+            pytest.skip(f"{self.kind.name} does not serve this")
+
+    def search(self, index, Q, k, share=1.0):
+        """Search, and make sure that this screen itself answered that `share` of the queries."""
+        self.answered.clear()
+        with progress.watching(lambda name, count: self.answered.update({name: count})):
+            distances, rows = index.search(Q, k)
+        assert self.answered[self.kind.name] >= share * len(rows) - 1e-6, self.answered
+        return to_host(distances), to_host(rows)
+
+    def check(self, X, Q, k, metric="euclidean", share=1.0, **options):
+        """Search, compare every bit with the reference on NumPy, and return the result."""
+        found = self.search(self.index(X, metric, **options), Q, k, share)
+        p = options.get("p", 2)
+        oracle = gknn.Index(X, metric, p, backend="numpy", algorithm="reference")
+        assert_same(found, oracle.search(Q, k))
+        return found
+
+
+def assert_same(found, expected):
+    assert (found[0].dtype, found[1].dtype) == (np.float64, np.int64)
+    np.testing.assert_array_equal(found[1], expected[1])
+    np.testing.assert_array_equal(found[0].view(np.int64), expected[0].view(np.int64))
+
+
+def trial_of(backend, kind, monkeypatch):
+    """Give screens that share a name one each, so that `algorithm` picks `kind` itself."""
+    for twin in (Matmul32, ProjectedInt8):
+        monkeypatch.setattr(twin, "name", twin.__name__)
+    return Trial(backend, kind)
+
+
+@pytest.fixture(params=CASES)
+def screen(request, monkeypatch):
+    """A `Trial` for each backend and screen in turn."""
+    backend, kind = request.param
+    if backend == "cupy":
+        request.getfixturevalue("tensor_cores" if kind is Fused else "cupy")
+    return trial_of(backend, kind, monkeypatch)
+
+
+def make(kind, n, d, seed=0):
+    """Return `n` rows of a kind that is hard for some bound."""
+    random = np.random.default_rng(seed)
+    normal = random.standard_normal((n, d))
+    if kind == "normal":
+        return normal.astype(np.float32)
+    if kind == "ties":
+        return random.integers(0, 3, (n, d)).astype(np.uint8)
+    if kind == "offset":
+        return normal + 1.7e9
+    if kind == "heavy tails":
+        return np.exp(2 * normal).astype(np.float32)
+    if kind == "clusters":
+        return normal + 1e4 * random.standard_normal((12, d))[random.integers(12, size=n)]
+    if kind == "outliers":
+        return normal * np.where(random.random((n, 1)) < 0.01, 1e9, 1)
+    if kind == "uneven columns":
+        return normal * np.logspace(-3, 3, d)
+    if kind == "zero rows":
+        return (normal * (random.random((n, 1)) > 0.02)).astype(np.float32)
+    if kind == "subnormal":
+        return (normal * 1e-41).astype(np.float32)
+    raise ValueError(kind)
+
+
+KINDS = [
+    "normal",
+    "ties",
+    "offset",
+    "heavy tails",
+    "clusters",
+    "outliers",
+    "uneven columns",
+    "zero rows",
+    "subnormal",
+]
