@@ -131,9 +131,10 @@ def test_a_limit_keeps_its_boundary_and_spares_the_rest(metric, tensor_cores):
 
 
 def test_what_it_declines():
-    X = normal(3000, 2)
-    assert gknn.Index(X, backend="cupy").plan(1, 2048).screen == "fused"
-    assert gknn.Index(X, backend="cupy").plan(1, 2049).screen != "fused"
+    X = normal(60000, 2)
+    assert gknn.Index(X, backend="cupy", memory_limit=1 << 20).plan(1, 8192).screen != "fused"
+    assert gknn.Index(X, backend="cupy").plan(1, 8192).screen == "fused"
+    assert gknn.Index(X, backend="cupy").plan(1, 8193).screen != "fused"
     assert gknn.Index(X, "manhattan", backend="cupy").plan(1, 1).screen != "fused"
     assert gknn.Index(X * 1e-200, backend="cupy").plan(1, 1).screen != "fused"
 
@@ -153,7 +154,7 @@ def test_wide_sums_have_the_bits(d):
     assert search(X, X[:2] + 1, 12) == {"fused": 2}
 
 
-@given(st.integers(1, 1 << 23), st.integers(1, 10**6), st.integers(1, 2048))
+@given(st.integers(1, 1 << 23), st.integers(1, 10**6), st.integers(1, fused.MOST_NEIGHBOURS))
 def test_stages_cover_the_rows(n_tiles, n_queries, k):
     capacity = lists.capacity_for(k, n_tiles * 128)
     sampled, ends = lists.stages(n_tiles, n_queries, k, capacity)

@@ -51,7 +51,8 @@ from gknn.screens.cuda.table import Table, padded
 from gknn.threads import slices
 
 MOST_FEATURES = 1 << 20  # g must stay under 1/3
-MOST_NEIGHBOURS = 2048  # ordering a list takes time that grows with the square of its length
+MOST_NEIGHBOURS = 8192  # ordering a list takes time that grows with the square of its length
+ENTRY_BYTES = 16  # a score, a row and a distance
 
 
 @cache
@@ -97,13 +98,14 @@ class Fused(Screen):
             and job.points.metric.is_dot_product
             and job.points.n_features <= MOST_FEATURES
             and job.k <= MOST_NEIGHBOURS
+            and ENTRY_BYTES * capacity_for(job.k, len(job.points)) <= job.resources.memory
             and _kernels(job.resources.backend.xp) is not None
         )
 
     @classmethod
     def cost(cls, job: Job) -> Cost:
         n, d = len(job.points), job.points.n_features
-        return Cost(n * d * 2e-11, n * (d + CHUNK) * 1e-14)
+        return Cost(n * d * 2e-11, n * (d + CHUNK) * 2e-14)
 
     @classmethod
     def row_bytes(cls, n_features: int) -> int:
@@ -116,7 +118,7 @@ class Fused(Screen):
         found = Found(xp.empty((m, k)), xp.empty((m, k), np.int64))
         overflowed = xp.empty(m, bool)
         capacity = capacity_for(k, table.n_rows)
-        entry_bytes = 16 if self.finisher else 128
+        entry_bytes = ENTRY_BYTES if self.finisher else 8 * ENTRY_BYTES
         most = resources.memory / 2 / (entry_bytes * capacity + 24 * table.n_chunks * CHUNK)
         for batch in slices(m, most, TILE if most >= 4 * TILE else 1):
             some = queries[batch]
