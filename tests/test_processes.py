@@ -1,0 +1,145 @@
+"""Threads, forks, signals, memory and the cache of compiled code."""
+
+import os
+import signal
+import subprocess
+import sys
+import time
+import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from contract import assert_same, make, screen  # noqa: F401
+
+import gknn
+from gknn import threads
+
+posix = pytest.mark.skipif(os.name != "posix", reason="needs fork and signals")
+
+
+def python(code, **env):
+    done = subprocess.run(
+        [sys.executable, "-c", code],
+        env=os.environ | {"GKNN_BACKEND": "numpy"} | env,
+        capture_output=True,
+        text=True,
+        timeout=300,
+    )
+    assert done.returncode == 0, done.stderr
+    return done.stdout.split()
+
+
+def test_importing_loads_nothing_heavy():
+    assert python("import gknn, sys; print(*{'numpy', 'numba', 'scipy'} & set(sys.modules))") == []
+
+
+def test_small_jobs_never_wait_for_the_compiler(tmp_path):
+    code = """
+import sys, gknn, numpy as np
+X = np.random.default_rng(0).random((1000, 8))
+for metric in ["euclidean", "cosine", "manhattan"] * 10:
+    gknn.Index(X, metric).search(X[:200], 5)
+print("numba" in sys.modules, gknn.Index(np.repeat(X, 500, axis=0)).plan(10**6, 5).screen)
+"""
+    assert python(code, NUMBA_CACHE_DIR=str(tmp_path)) in (["False", "tree"], ["False", "int8"])
+
+
+COUNT_COMPILES = """
+import gknn
+from gknn.screens.cpu.sweep import sweep
+print(*gknn.Index([[0.0], [3.0], [1.0]], algorithm="direct").search([[2.5]], 2)[1][0])
+print(len(sweep.stats.cache_misses))
+"""
+
+
+def test_compiled_code_is_cached(tmp_path):
+    runs = [python(COUNT_COMPILES, NUMBA_CACHE_DIR=str(tmp_path)) for _ in range(2)]
+    assert runs == [["1", "2", "1"], ["1", "2", "0"]]
+
+
+def test_it_runs_with_nowhere_to_write(tmp_path):
+    (tmp_path / "file").touch()
+    assert python(COUNT_COMPILES, NUMBA_CACHE_DIR=str(tmp_path / "file" / "cache"))[:2] == ["1", "2"]
+
+
+@posix
+def test_a_forked_child_can_search():
+    code = """
+import gknn, os, numpy as np
+X = np.random.default_rng(0).random((20_000, 16), np.float32)
+for algorithm in ("int8", "matmul"):
+    index = gknn.Index(X, algorithm=algorithm, n_jobs=2)
+    before = index.search(X[:500], 3)[1]
+    if not os.fork():
+        os._exit(int((index.search(X[:500], 3)[1] != before).any()))
+    print(os.wait()[1])
+"""
+    assert python(code) == ["0", "0"]
+
+
+@posix
+@pytest.mark.parametrize("algorithm", ["int8", "matmul", "reference"])
+def test_ctrl_c_stops_a_long_search(algorithm):
+    code = f"""
+import gknn, signal, numpy as np
+signal.signal(signal.SIGINT, signal.default_int_handler)
+X = np.random.default_rng(0).random((400_000, 64), np.float32)
+index = gknn.Index(X, backend="numpy", algorithm="{algorithm}")
+index.search(X[:1], 1)
+print(flush=True)
+index.search(None, 5)
+"""
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    with subprocess.Popen([sys.executable, "-c", code], **pipes) as child:
+        child.stdout.readline()
+        time.sleep(0.5)
+        child.send_signal(signal.SIGINT)
+        try:  # the search would take many times this
+            assert b"KeyboardInterrupt" in child.communicate(timeout=3)[1]
+        finally:
+            child.kill()
+
+
+def test_one_index_serves_many_threads(screen):
+    X = make("normal", 2000, 16)
+    batches, index = np.split(X[:400], 8), screen.index(X)
+    with ThreadPoolExecutor(4) as pool:
+        results = list(pool.map(lambda Q: index.search(Q, 5), batches))
+    for Q, found in zip(batches, results, strict=True):
+        assert_same(found, index.search(Q, 5))
+
+
+@pytest.mark.parametrize(
+    ("algorithm", "kind", "n", "m", "d", "k"),
+    [
+        ("int8", "normal", 20_000, 20_000, 64, 10),
+        ("int8", "ties", 4000, 8000, 500, 5),
+        ("int8", "ties", 30_000, 500, 16, 300),
+        ("matmul", "normal", 5000, 5000, 64, 10),
+        ("matmul", "ties", 20_000, 300, 16, 50),
+        ("tree", "normal", 20_000, 200_000, 3, 10),
+        ("direct", "normal", 2000, 2000, 64, 10),
+        ("reference", "ties", 2000, 300, 64, 100),
+    ],
+)
+def test_working_memory_stays_within_the_limit(algorithm, kind, n, m, d, k):
+    X, Q, limit = make(kind, n, d), make(kind, m, d, seed=1), 4 << 20
+    index = gknn.Index(X, backend="numpy", algorithm=algorithm, memory_limit=limit)
+    index.search(Q[:300], k)
+    tracemalloc.start()
+    distances, rows = index.search(Q, k)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak - distances.nbytes - rows.nbytes <= limit
+
+
+def test_more_pairs_than_32_bits_can_count():
+    X = make("normal", 70_000, 16)
+    _, rows = gknn.Index(X, backend="numpy", algorithm="int8").search(X, 1)
+    np.testing.assert_array_equal(rows.ravel(), np.arange(len(X)))
+
+
+def test_an_error_on_another_thread_reaches_the_caller():
+    with pytest.raises(ZeroDivisionError):
+        threads.run(lambda i: 1 / (i - 7), range(20), 3)
