@@ -66,7 +66,7 @@ def learn(method: str, over_blocks: OverBlocks) -> Scaling:
     unit = np.ldexp(1.0, np.frexp(high - low)[1])  # a power of two that no offset exceeds
 
     def means(origin: np.ndarray, squared: bool) -> Iterator[Fraction]:
-        totals = sum(over_blocks(partial(_total, origin=origin, unit=unit, squared=squared)))
+        totals: Any = sum(over_blocks(partial(_total, origin=origin, unit=unit, squared=squared)))
         return map(Fraction, totals, np.maximum(counts, 1).astype(object) * ONE)
 
     offsets = zip(low, unit, means(low, False), strict=True)

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.sparse import issparse
 from sklearn.base import MultiOutputMixin
 
-from gknn.backends import Array, like, namespace
+from gknn.backends import Array, kind_of, like, namespace
 from gknn.core import scaling
 from gknn.core.checks import check_count
 from gknn.core.resolve import resolve
@@ -16,6 +16,7 @@ from gknn.estimators.scaler import Scaler
 from gknn.estimators.state import State, Stateful, pack, unpack
 from gknn.index import Index, Plan
 
+DENSE_ONLY = ("correlation", "haversine", "mahalanobis", "nan_euclidean", "seuclidean")
 LEARNED = {"seuclidean": ("V",), "mahalanobis": ("VI",)}
 
 
@@ -106,7 +107,7 @@ class Neighbors(MultiOutputMixin, Stateful):
         if self.scale is not None:
             self.scaler_ = Scaler(self.scale)._learn(rows, self._metric_is("nan_euclidean"))
         self._build(self._scaled(rows), self.backend)
-        self._kind = None if issparse(rows) else like(namespace(rows).empty(0), given)
+        self._kind = kind_of(given)
 
     def _note_metric(self) -> None:
         effective = read_metric(self.metric, self.p, self.metric_params)
@@ -118,7 +119,7 @@ class Neighbors(MultiOutputMixin, Stateful):
         self._index = Index(rows, metric, 2, *options, metric_params=params)
         self.effective_metric_params_ = params | self._index.metric.params  # and any learned
         self.n_samples_fit_, self.n_features_in_ = rows.shape
-        self._kind = None  # an empty array of the sort to return for X=None
+        self._kind = None  # of the results for X=None
 
     def _read_queries(self, X: Any) -> Array | None:
         """Return the checked queries, not yet scaled. None stands for the training rows."""
@@ -137,8 +138,7 @@ class Neighbors(MultiOutputMixin, Stateful):
 
     def _deliver(self, result: Array, X: Any) -> Any:
         """Return `result` as the kind of array that the queries `X` are. Text stays on the host."""
-        is_text = result.dtype.kind not in "biuf"
-        return result if is_text else like(result, self._kind if X is None else X)
+        return like(result, self._kind if X is None else X)
 
     def _metric_is(self, name: str) -> bool:
         return isinstance(self.metric, str) and self.metric == name
@@ -171,7 +171,7 @@ class Neighbors(MultiOutputMixin, Stateful):
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = self.scale is None
+        tags.input_tags.sparse = self.scale is None and not any(map(self._metric_is, DENSE_ONLY))
         tags.input_tags.pairwise = tags.input_tags.positive_only = self._metric_is("precomputed")
         tags.input_tags.allow_nan = self._metric_is("nan_euclidean")
         return tags

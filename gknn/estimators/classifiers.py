@@ -4,7 +4,7 @@ import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from copy import copy
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Self, Unpack
 
 import numpy as np
@@ -247,9 +247,10 @@ class KNeighborsClassifier(Classifier, KPredictor):
         """Return the labels, ties, shares and neighbours of the queries `X`, from one search."""
         found = self._search(X)
         labels, tied = self._elect(lambda: self._batches(found), X)
-        neighbours = (self._deliver(table, X) for table in found)
+        distances, rows = (self._deliver(table, X) for table in found)
         now = self._view(type(self))  # shares are those of this moment, whatever is set later
-        return Vote(labels, tied, *neighbours, lambda: now._shares(lambda: now._batches(found), X))
+        shares = partial(now._shares, partial(now._batches, found), X)
+        return Vote(labels, tied, distances, rows, shares)
 
     def _view(self, cls: type) -> Any:
         """Return an instance of `cls` that shares this one's index and sees its present labels."""
@@ -324,7 +325,7 @@ class RadiusNeighborsClassifier(Classifier, RadiusPredictor):
 
 
 def _take(classes: np.ndarray, winners: Array) -> Array:
-    if classes.dtype.kind not in "biuf":
+    if classes.dtype.kind not in "biuf" or classes.itemsize > 8:
         return classes[to_host(winners)]
     return move(classes, namespace(winners))[winners]
 

@@ -133,7 +133,8 @@ class Predictor(Neighbors):
         """Join, over all batches, each of the arrays that `count` returns for one."""
         self._check_fitted()
         with self._index.backend.active():
-            return [stack(list(parts)) for parts in zip(*map(count, tables()), strict=True)]
+            counted = [tuple(count(found)) for found in tables()]
+            return [stack(list(parts)) for parts in zip(*counted, strict=True)]
 
     def _export(self) -> State:
         weights = self._sample_weight

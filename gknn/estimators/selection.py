@@ -94,7 +94,7 @@ class KNeighborsClassifierCV(KNeighborsClassifier):
                 scoring = held_out, y[test], _some(stakes, test)
                 scores.append(self._score_all(model, candidates, held_out, *scoring))
         self._choose(candidates, np.array(scores))
-        vars(self).update(whole._fitted_attributes())
+        self.__dict__.update(whole._fitted_attributes())
         return self
 
     def _stakes(self, whole: KNeighborsClassifier, weights: Array | None) -> Array | None:

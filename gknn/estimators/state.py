@@ -48,7 +48,7 @@ class Stateful(BaseEstimator):
 
     def _keep(self, arguments: dict[str, Any]) -> None:
         """Store the `locals()` of an `__init__` as parameters."""
-        vars(self).update({name: v for name, v in arguments.items() if name != "self"})
+        self.__dict__.update({name: v for name, v in arguments.items() if name != "self"})
 
     def _fitted_attributes(self) -> dict[str, Any]:
         return {name: v for name, v in vars(self).items() if name in self._held or name[-1] == "_"}
@@ -69,9 +69,9 @@ class Stateful(BaseEstimator):
         return attributes | ({"_state": self._export()} if self.__sklearn_is_fitted__() else {})
 
     def __setstate__(self, attributes: dict[str, Any]) -> None:
-        vars(self).update(attributes)
+        self.__dict__.update(attributes)
         if "_state" in attributes:
-            self._revive(vars(self).pop("_state"))
+            self._revive(self.__dict__.pop("_state"))
 
     def _revive(self, state: State) -> None:
         """Restore after unpickling."""

@@ -12,7 +12,7 @@ from gknn.index import LEAST_MEMORY, Index
 from gknn.index.radius import Pairs
 from gknn.threads import slices
 
-CELL_BYTES = 160  # that a search and a vote need for each neighbour
+CELL_BYTES = 160  # for each neighbour: twice what a vote needs, to leave room for the search
 
 
 class Voters:
