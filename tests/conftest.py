@@ -1,4 +1,5 @@
 import os
+from contextlib import nullcontext
 from importlib import import_module
 from pathlib import Path
 
@@ -6,6 +7,8 @@ import pytest
 from gpu.emulator import emulating
 from gpu.install import OBSTACLE, standing_in
 from hypothesis import HealthCheck, settings
+
+from gknn.backends.device import NOT_INSTALLED
 
 settings.register_profile(
     "gknn",
@@ -27,6 +30,8 @@ def pytest_addoption(parser):
 def pytest_configure(config):
     if config.getoption("--require-gpu") and OBSTACLE:
         raise pytest.UsageError(f"--require-gpu was given, but {OBSTACLE}.")
+    if OBSTACLE != NOT_INSTALLED:  # tests that do not ask for CuPy are the same on every machine
+        os.environ["GKNN_BACKEND"] = "numpy"
 
 
 @pytest.fixture(scope="session")
@@ -37,24 +42,22 @@ def data():
     return Path(folder)
 
 
+def real_or(substitute, monkeypatch):
+    monkeypatch.delenv("GKNN_BACKEND", raising=False)
+    with substitute() if OBSTACLE else nullcontext(import_module("cupy")) as module:
+        yield module
+
+
 @pytest.fixture
-def cupy():
+def cupy(monkeypatch):
     """CuPy if there is a GPU; else the strict stand-in, installed as `cupy` for this test."""
-    if OBSTACLE is None:
-        yield import_module("cupy")
-    else:
-        with standing_in() as module:
-            yield module
+    yield from real_or(standing_in, monkeypatch)
 
 
 @pytest.fixture
-def tensor_cores():
+def tensor_cores(monkeypatch):
     """CuPy on which the fused screen serves: a GPU's, or else the stand-in with the emulator."""
-    if OBSTACLE is None:
-        yield import_module("cupy")
-    else:
-        with emulating() as module:
-            yield module
+    yield from real_or(emulating, monkeypatch)
 
 
 @pytest.fixture(params=["numpy", "cupy"])
