@@ -17,6 +17,8 @@ from gknn.cli.parser import build_parser
 def main(argv: Sequence[str] | None = None) -> int:
     """Run one command and return its exit status. A mistake is one line on standard error."""
     parser = build_parser()
+    if argv is None:  # so the process is ours
+        sys.meta_path.insert(0, _NoPandas())
     try:
         with _as_a_command():
             args = parser.parse_args(argv)
@@ -44,6 +46,14 @@ def main(argv: Sequence[str] | None = None) -> int:
     return 1
 
 
+class _NoPandas:
+    """No command needs pandas, but Arrow and scikit-learn import it if they can, which is slow."""
+
+    def find_spec(self, name: str, *_: object) -> None:
+        if name == "pandas":
+            raise ModuleNotFoundError("gknn's commands run without pandas", name=name)
+
+
 @contextmanager
 def _as_a_command() -> Iterator[None]:
     """Make warnings one line, output safe in any locale, and `kill` as tidy as Ctrl-C."""
@@ -64,4 +74,4 @@ def _as_a_command() -> Iterator[None]:
 def _discard_output() -> None:
     """Keep Python from trying standard output again, and complaining, as it exits."""
     if sys.stdout is sys.__stdout__:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)

@@ -18,7 +18,9 @@ def reading(args: Namespace) -> Reading:
 
 
 def read_data(args: Namespace) -> tuple[Labelled, Choices]:
-    choices = Choices(args.label, args.drop, args.category, args.regress, args.as_typed)
+    choices = Choices(
+        args.label, args.drop, args.category, args.regress, args.as_typed, args.missing
+    )
     return read_labelled(args.data, args.labels, reading(args), choices), choices
 
 

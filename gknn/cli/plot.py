@@ -55,7 +55,7 @@ def run(args: Namespace) -> None:
 
 def _numeric(data: Dataset) -> list[int] | None:
     """Return the columns that are not one-hot, which scatter badly, if there are enough."""
-    plain = [f.categories is None for f in data.columns.features for _ in f.categories or [None]]
+    plain = [f.categories is None for f in data.columns.features for _ in f.encoded_names]
     return np.flatnonzero(plain).tolist() if sum(plain) >= 2 else None
 
 

@@ -4,23 +4,27 @@ import sys
 from argparse import Namespace
 from collections import Counter
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
+from gknn import backends
 from gknn.cli import files
+from gknn.cli.answers import Answer, asker
 from gknn.cli.console import aside, fields, printable, show, working
 from gknn.io.columns import Columns, Feature, tally_notes
 from gknn.io.dataset import reading_for
 from gknn.io.header import distinct_names
 from gknn.io.models import Contents
 from gknn.io.readers import read_batches
-from gknn.io.table import Table, counted
+from gknn.io.table import counted
 from gknn.io.writers import write_csv, write_file
 from gknn.threads import slices
 
 _MOST_CELLS = 1 << 22  # of features and results, for one batch
+Column = tuple[str, Any]
 
 
 def run(args: Namespace) -> None:
@@ -42,7 +46,7 @@ def run(args: Namespace) -> None:
         for note in notes:
             aside(f"gknn: note: {note}")
         return
-    backend = job.model.plan(1, 1).backend
+    backend = backends.select(args.backend).name
     summary = {"n_rows": job.n_rows, "output": output, "notes": notes, "backend": backend}
     report = [
         ("Queries", f"{args.queries}, {counted(job.n_rows, 'row')}"),
@@ -68,25 +72,22 @@ class _Job:
         self.notes: list[str] = []
         self.tally: Counter = Counter()
         saved = Contents.read(args.model)
-        arrays = saved.arrays
         _check_model(saved, args)
-        names = arrays.pop("feature_names", None)  # we match the columns ourselves
-        self.classes = None
-        # Unless a parameter names a class, the vote is on positions, and makes no strings.
-        self.by_position = "classes_0" in arrays and not (
-            saved.parameters.get("class_weight")
-            or saved.parameters.get("outlier_label") is not None
-        )
-        if "classes_0" in arrays:
-            self.classes = pa.array(list(map(str, arrays["classes_0"].tolist())))
-        if self.by_position:
-            arrays["classes_0"] = np.arange(len(arrays["classes_0"]))
-        self.model = saved.build(args.backend)
-        self.columns = saved.columns or _plain_columns(names, self.model.n_features_in_)
-        self.file_rows = arrays.get("file_rows")
+        self.model = asker(saved, args.backend)
+        self.labels = pa.array(self.model.labels, pa.string())
+        names, self.file_rows = saved.arrays.get("feature_names"), saved.arrays.get("file_rows")
+        self.columns = saved.columns or _plain_columns(names, self.model.n_features)
 
     def results(self) -> Iterator[pa.Table]:
-        args, found = self.args, None
+        for ids, X in _one_ahead(self._queries()):
+            self.n_rows += len(X)
+            names, columns = zip(*ids, *self._columns(self.model.ask(X)), strict=True)
+            yield pa.table(list(columns), names=list(distinct_names(names)))
+
+    def _queries(self) -> Iterator[tuple[list[Column], np.ndarray]]:
+        """Yield, batch by batch, the id column if there is one, and the encoded features."""
+        args, model, found = self.args, self.model, None
+        cells = model.n_features + args.proba * len(model.labels) + 2 * model.k
         for batch in read_batches(args.queries, reading_for(self.columns, files.reading(args))):
             if found is None:
                 found = self.columns.match(batch)
@@ -94,53 +95,46 @@ class _Job:
                 if self.columns.named and batch.header is None:
                     self.notes.append("The queries have no header: columns are matched in order.")
             positions, _, row_id = found
-            shares = len(self.classes or ()) * args.proba
-            cells = self.model.n_features_in_ + shares + 2 * _k(self.model)
             parts = slices(len(batch), _MOST_CELLS / cells)
             for part in parts:
                 table = batch if len(parts) == 1 else batch.take(np.arange(part.start, part.stop))
-                self.n_rows += len(table)
-                yield self._answer(table, self.columns.encode(table, positions, self.tally), row_id)
+                ids = []
+                if row_id is not None:
+                    name = table.header[row_id] if table.header else ""
+                    ids.append((name or "id", table.column(row_id)))
+                yield ids, self.columns.encode(table, positions, self.tally)
 
-    def _answer(self, table: Table, X: np.ndarray, row_id: int | None) -> pa.Table:
-        args, model = self.args, self.model
-        vote = model.vote(X) if hasattr(model, "vote") and (args.proba or args.neighbors) else None
-        if vote is None:
-            predictions = model.predict(X)
+    def _columns(self, answer: Answer) -> Iterator[Column]:
+        if self.model.labels:
+            positions = answer.values.astype(np.int32)
+            yield "prediction", pa.DictionaryArray.from_arrays(positions, self.labels)
         else:
-            predictions = vote.values if self.classes is None else vote.labels
-        if self.classes is None:
-            column = pa.array(predictions.ravel())
-        elif self.by_position:
-            column = pa.DictionaryArray.from_arrays(predictions.astype(np.int32), self.classes)
-        else:
-            column = pa.array(predictions.astype(str))
-        results = [("prediction", column)]
-        if row_id is not None:
-            results.insert(
-                0, ((table.header and table.header[row_id]) or "id", table.column(row_id))
-            )
-        if args.proba and self.classes is not None:
-            shares = model.predict_proba(X) if vote is None else vote.shares
-            results += [(f"proba_{c}", s) for c, s in zip(self.classes, shares.T, strict=True)]
-        if vote is not None and args.neighbors:
-            rows = vote.rows + 1 if self.file_rows is None else self.file_rows[vote.rows]
-            for j in range(rows.shape[1]):
-                results.append((f"neighbor_{j + 1}", rows[:, j]))
-                results.append((f"distance_{j + 1}", vote.distances[:, j]))
-        names, columns = zip(*results, strict=True)
-        return pa.table(list(columns), names=list(distinct_names(names)))
+            yield "prediction", answer.values
+        if self.args.proba:
+            for label, shares in zip(self.model.labels, answer.shares().T, strict=False):
+                yield f"proba_{label}", shares
+        if self.args.neighbors:
+            rows = answer.rows + 1 if self.file_rows is None else self.file_rows[answer.rows]
+            for j in range(self.model.k):
+                yield f"neighbor_{j + 1}", rows[:, j]
+                yield f"distance_{j + 1}", answer.distances[:, j]
 
 
-def _k(model: Any) -> int:
-    return getattr(model, "n_neighbors_", None) or getattr(model, "n_neighbors", 1)
+def _one_ahead(items: Iterator[Any]) -> Iterator[Any]:
+    """Yield `items`, while another thread makes the next."""
+    item = next(items, None)  # here, since waiting for a pipe must not hold up Ctrl-C
+    with ThreadPoolExecutor(1) as pool:
+        while item is not None:
+            coming = pool.submit(next, items, None)
+            yield item
+            item = coming.result()
 
 
 def _check_model(saved: Contents, args: Namespace) -> None:
     arrays = saved.arrays
     if "targets" not in arrays and "classes_0" not in arrays:
         raise ValueError(f"{args.model} holds a {saved.kind}, which has no labels to predict.")
-    if "classes_1" in arrays or np.shape(arrays.get("targets"))[1:] not in [(), (1,)]:
+    if "classes_1" in arrays or np.shape(arrays.get("targets", ()))[1:] not in [(), (1,)]:
         raise ValueError(f"{args.model} predicts several columns. Use gknn.load in Python for it.")
     if args.proba and "targets" in arrays:
         raise ValueError(f"--proba needs classes, but {args.model} predicts a number.")

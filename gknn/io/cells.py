@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 
 import numpy as np
@@ -61,6 +61,12 @@ def is_stored_number(cells: pa.Array) -> bool:
     return bool(
         pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind)
     )
+
+
+def is_plain(cells: pa.Array) -> bool:
+    """Say whether a column holds numbers or words, rather than dates, lists or bytes."""
+    wordy = (pa.string(), pa.large_string(), pa.bool_())
+    return is_stored_number(cells) or cells.type in wordy
 
 
 def as_text(cells: pa.Array) -> pa.Array:
@@ -124,6 +130,15 @@ def as_numbers(
     plain = pc.if_else(point, without_commas, pc.if_else(comma, with_point, None))
     plain = plain.take(typed.indices)
     return _floats(plain), np.asarray(pc.and_(plain.is_null(), typed.is_valid()))
+
+
+def without(cells: pa.Array, markers: Sequence[str], decimal: str | None) -> pa.Array:
+    """Blank the cells that are one of `markers`, or are the same number as one."""
+    if not is_plain(cells):
+        return cells
+    numbers, _ = as_numbers(pa.array(markers), ".")
+    marked = np.asarray(pc.is_in(as_text(cells), pa.array(markers)))
+    return pc.if_else(marked | np.isin(as_numbers(cells, decimal)[0], numbers), None, cells)
 
 
 def _floats(cells: pa.Array) -> np.ndarray:

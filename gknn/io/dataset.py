@@ -8,7 +8,8 @@ import numpy as np
 import pyarrow as pa
 
 from gknn.io import cells
-from gknn.io.columns import Columns, find_id, is_empty, learn_features, read_numbers, tally_notes
+from gknn.io.columns import Columns, learn_features, read_numbers, tally_notes
+from gknn.io.kinds import find_id, is_empty
 from gknn.io.readers import labels_beside, read_table
 from gknn.io.table import Reading, Table, counted, listing
 from gknn.io.words import encode_words, vocabulary
@@ -23,6 +24,7 @@ class Choices:
     category: Sequence[str] = ()
     regress: bool = False
     as_typed: bool = False
+    missing: Sequence[str] = ()
     only: Sequence[str] = ()  # if any, the other columns are no features
 
 
@@ -79,7 +81,7 @@ class Dataset:
 
 def read_labelled(name: str, labels: str | None, reading: Reading, choices: Choices) -> Labelled:
     """Read a file with its labels: the file `labels`, another array of an .npz, or a column."""
-    table = read_table(name, reading)
+    table = read_table(name, replace(reading, missing=tuple(choices.missing)))
     if choices.label is None and labels is None and table.is_array:
         labels = labels_beside(name, len(table))
         if labels is None and table.notes:  # images have no last column to speak of
@@ -136,7 +138,7 @@ def prepare(
 
     def samples(part: Labelled, positions: list[int]) -> Samples:
         if classes is None:
-            unit = cells.shared_unit(part.text()[:1000].to_pylist())
+            unit = cells.shared_unit(train.text()[:1000].to_pylist())
             y = read_numbers(part.labels, part.position, unit)
         else:
             y = encode_words(part.text(), classes, as_typed=choices.as_typed)
@@ -152,7 +154,8 @@ def prepare(
 def reading_for(columns: Columns, reading: Reading) -> Reading:
     """Return `reading`, told which names to look for in a file of queries."""
     names = tuple(feature.name for feature in columns.features)
-    return replace(reading, expected=names if columns.named else ())
+    missing = (*reading.missing, *columns.missing)
+    return replace(reading, expected=names if columns.named else (), missing=missing)
 
 
 def _default_label(table: Table, choices: Choices) -> int:
@@ -173,7 +176,8 @@ def _with_labels_from(name: str, table: Table, reading: Reading, column: str | N
 
     # A lone column of words does not show whether it has a header, but its length does.
     labels = read(header=False)
-    if len(labels) > len(table):
+    words = cells.as_numbers(labels.column(labels.width - 1), ".")[1]
+    if len(labels) > len(table) or (words[0] and not words[1:].any() and len(words) > 2):
         labels = read(header=True)
     if len(labels) != len(table):
         raise ValueError(
@@ -223,7 +227,15 @@ def _learn_columns(
     name = train.labels.name(train.position) if train.inside else train.labels.source
     named = table.header is not None
     columns = Columns(
-        features, table.width, named, name, label, row_id, choices.as_typed, table.is_array
+        features,
+        table.width,
+        named,
+        name,
+        label,
+        row_id,
+        choices.as_typed,
+        table.is_array,
+        choices.missing,
     )
     return columns, notes
 
@@ -235,13 +247,18 @@ def _new_classes(test: Labelled, classes: list[str], as_typed: bool) -> list[str
 
 
 def _check_classes(data: Labelled) -> None:
-    """Refuse labels that are all alike, or are numbers that take many values or seldom repeat."""
+    """Refuse labels that are all alike, seldom repeat, or are numbers that take many values."""
     text = data.text()
     column = f"The label column of {data.labels.source}, {data.labels.name(data.position)},"
     if len(text.unique()) == 1:
         raise ValueError(f"{column} has only one class, {text[0]}. Pick another with --label.")
     values, words = cells.as_numbers(text, data.labels.decimal or ".")
     if 2 * words.sum() > len(words):
+        if data.inside and len(text.unique()) > max(20, 0.9 * len(text)):
+            raise ValueError(
+                f"{column} looks like free text: its values seldom repeat. Pick another with "
+                "--label, or name it in --category if they are classes."
+            )
         return
     distinct, counts = np.unique(values[~words], return_counts=True)
     seldom_repeat = 2 * len(distinct) > len(values)

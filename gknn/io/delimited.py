@@ -147,7 +147,8 @@ def _score(separator: Separator, rows: list[Row]) -> float:
     words = [cell for cell in cells if not is_number(cell)]
     if width < 2 or (separator.character == " " and width == 2 and words == cells):
         return 0.0
-    unsplit = sum(any(mark in word for mark in "\t;|,") for word in words)
+    others = set("\t;|,") - {separator.character}
+    unsplit = sum(not others.isdisjoint(word) for word in words)
     base = 1.4 if separator.character == " " else 1.5  # blanks are also found inside cells
     return base + 2 * len(even) / len(rows) - (unsplit + len(words) / 2) / len(cells)
 

@@ -9,7 +9,6 @@ import numpy as np
 
 import gknn
 from gknn.backends import as_array, namespace, to_host
-from gknn.estimators.state import pack, unpack
 from gknn.io import archive
 from gknn.io.archive import FilePath
 
@@ -58,6 +57,8 @@ class Contents:
 
     @classmethod
     def of(cls, model: Any) -> "Contents":
+        from gknn.estimators.state import pack
+
         kind = type(model).__name__
         if kind not in _KINDS or type(model) is not getattr(gknn, kind):
             raise ValueError(f"Cannot save a {kind}. Pass one of gknn's {', '.join(_KINDS)}.")
@@ -99,6 +100,8 @@ class Contents:
             raise archive.damage(path, error) from error
 
     def build(self, backend: str) -> Any:
+        from gknn.estimators.state import unpack  # which imports scikit-learn
+
         parameters = self.parameters | ({} if self.kind == "Scaler" else {"backend": backend})
         try:
             if self.kind == "Index":
@@ -122,10 +125,6 @@ def _portable(parameters: dict[str, Any], model: Any) -> dict[str, Any]:
         parameters["cv"] = model.n_splits_
     if callable(parameters.get("scoring")):
         parameters["scoring"] = None
-    if hasattr(parameters.get("metric"), "rdist_to_dist") and hasattr(model, "effective_metric_"):
-        metric_params = dict(model.effective_metric_params_)
-        parameters |= {"metric": model.effective_metric_, "p": metric_params.pop("p", 2)}
-        parameters["metric_params"] = metric_params or None
     return parameters
 
 

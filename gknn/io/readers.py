@@ -1,32 +1,27 @@
 """Opens a file of any kind as tables. The kind is told by the content, not by the name."""
 
 import gzip
-import re
 import shutil
 import tempfile
 import zipfile
 import zlib
-from collections.abc import Iterator
-from contextlib import ExitStack
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 import numpy as np
 import pyarrow as pa
 
 from gknn.io import arrays
-from gknn.io.cells import loose
+from gknn.io.cells import loose, without
 from gknn.io.delimited import read_delimited
 from gknn.io.header import (
-    SAMPLE_ROWS,
     distinct_names,
-    find_layout,
-    settle_decimal,
-    text_columns,
-    text_table,
 )
 from gknn.io.table import Reading, Table, join, listing
+from gknn.io.workbooks import read_workbook
 
 _PARQUET_CELLS = 1 << 20  # in a batch
 _TOTALS = {"total", "totals", "grand total", "sum", "合计", "总计"}
@@ -67,17 +62,29 @@ def read_batches(name: str, reading: Reading) -> Iterator[Table]:
     path, part = split_name(name)
     n_rows = 0
     try:
-        with ExitStack() as stack:
-            for batch in _batches(_open(path, stack), name, part, reading):
+        with _opened(path) as stream:
+            for batch in _batches(stream, name, part, reading):
                 n_rows += len(batch)
                 if len(batch):
-                    yield batch
-    except (EOFError, zlib.error, gzip.BadGzipFile, zipfile.BadZipFile, pa.ArrowInvalid) as error:
+                    yield blanked(batch, reading.missing)
+    except (EOFError, OSError, zlib.error, zipfile.BadZipFile, pa.ArrowInvalid) as error:
+        if getattr(error, "errno", None):  # the system's own, such as a missing file
+            raise
         raise ValueError(f"{name} is cut short or damaged ({error}).") from error
     if not n_rows:
         raise ValueError(
             f"{name} has no rows below its header. If that row is data, pass --no-header."
         )
+
+
+def blanked(table: Table, markers: Sequence[str]) -> Table:
+    """Return `table` with the cells that hold one of `markers` made missing."""
+    if not markers:
+        return table
+    if table.is_array:
+        raise ValueError(f"--missing is for tables, but {table.source} is an array.")
+    columns = [without(table.column(j), markers, table.decimal) for j in range(table.width)]
+    return replace(table, cells=pa.table(columns, table.cells.column_names))
 
 
 def labels_beside(name: str, n_rows: int) -> str | None:
@@ -99,23 +106,28 @@ def labels_beside(name: str, n_rows: int) -> str | None:
 
 def from_arrow(cells: pa.Table, source: str, first_row: int = 1) -> Table:
     """Return typed columns, as Parquet files and data frames have them, as a table."""
-    columns = [
-        column.cast(column.type.value_type) if pa.types.is_dictionary(column.type) else column
-        for column in cells.columns
-    ]
+    columns = list(map(_decoded, cells.columns))
     rows = np.arange(first_row, first_row + len(cells))
     return Table(
         source, pa.table(columns, cells.column_names), rows, distinct_names(cells.column_names)
     )
 
 
-def _open(path: Path, stack: ExitStack) -> IO[bytes]:
+def _decoded(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    kind = column.type.value_type if pa.types.is_dictionary(column.type) else column.type
+    return column.cast(pa.string() if pa.types.is_string_view(kind) else kind)
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[Any]:
     """Open `path` as a stream that can go back to its start, and unzip it if it is gzipped."""
-    stream: IO[bytes] = stack.enter_context(open(0 if str(path) == "-" else path, "rb"))  # noqa: SIM115
-    if not stream.seekable():
-        pipe, stream = stream, stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
-        shutil.copyfileobj(pipe, stream)
-    return stack.enter_context(gzip.open(stream)) if _start(stream)[:2] == b"\x1f\x8b" else stream  # type: ignore[return-value]
+    with ExitStack() as stack:
+        stream: Any = stack.enter_context(open(0 if str(path) == "-" else path, "rb"))
+        if not stream.seekable():
+            pipe, stream = stream, stack.enter_context(tempfile.TemporaryFile())
+            shutil.copyfileobj(pipe, stream)
+        is_zipped = _start(stream).startswith(b"\x1f\x8b")
+        yield stack.enter_context(gzip.open(stream)) if is_zipped else stream
 
 
 def _start(stream: IO[bytes]) -> bytes:
@@ -132,7 +144,7 @@ def _batches(stream: IO[bytes], source: str, part: str | None, reading: Reading)
         if all(member.endswith(".npy") for member in archive.namelist()):
             return arrays.read_npz(archive, source, part)
     if start.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
-        return _read_workbook(stream, source, part, reading)
+        return read_workbook(stream, source, part, reading)
     if part is not None:
         raise ValueError(f"Cannot read {source}: only workbooks and .npz files have named parts.")
     if start.startswith(b"PAR1"):
@@ -153,46 +165,3 @@ def _read_parquet(stream: IO[bytes], source: str, reading: Reading) -> Iterator[
         table = from_arrow(pa.table(batch), source, first_row)
         yield replace(table, decimal=reading.decimal)
         first_row += len(batch)
-
-
-def _read_workbook(
-    stream: IO[bytes], source: str, wanted: str | None, reading: Reading
-) -> Iterator[Table]:
-    """Read the sheet called `wanted`, or else the first that holds a table."""
-    from python_calamine import CalamineError, CalamineWorkbook
-
-    stream.seek(0)
-    try:
-        book = CalamineWorkbook.from_filelike(stream)
-        if wanted is not None and wanted not in book.sheet_names:
-            raise ValueError(f"Cannot read {source}: the sheets are {listing(book.sheet_names)}.")
-        sheets = {}
-        for name in book.sheet_names if wanted is None else [wanted]:
-            sheet = book.get_sheet_by_name(name, load_merged_cells=False)
-            sheets[name] = sheet.to_python(skip_empty_area=False)
-            if sum(len(row) - row.count("") > 1 for row in sheets[name][:SAMPLE_ROWS]) > 1:
-                break
-    except CalamineError as error:
-        raise ValueError(
-            f"{source} is not a workbook or an .npz file, or is damaged ({error})."
-        ) from error
-    name = max(sheets, key=lambda name: len(sheets[name]) * len(sheets[name] and sheets[name][0]))
-    rows = [list(map(_cell_text, row)) for row in sheets[name]]
-    layout = find_layout(rows[: (reading.skip or 0) + SAMPLE_ROWS], reading, source)
-    width = len(rows[0])
-    header = layout.header and (*layout.header, *[""] * (width - layout.width))
-    notes = layout.notes
-    if wanted is None and len(book.sheet_names) > 1:
-        notes += (f"Read the sheet {name}. For another, write {source}:SHEET.",)
-    layout = replace(layout, header=header, notes=notes)
-    table = text_table(
-        source, text_columns(rows[layout.start :], width), layout.start + 1, layout, None
-    )
-    yield replace(table, decimal=settle_decimal(table, reading))
-
-
-def _cell_text(value: object) -> str:
-    if not isinstance(value, float):
-        return str(value)
-    # The stored number 1.234 must not pass for thousands among typed decimal commas.
-    return re.sub(r"^(-?[1-9]\d{0,2}\.\d{3})$", r"\g<1>0", repr(value).removesuffix(".0"))

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -18,6 +19,7 @@ class Reading:
     encoding: str | None = None
     header: bool | None = None
     skip: int | None = None  # rows above the table
+    missing: tuple[str, ...] = ()  # more ways to write that a cell is missing
     phrases: bool = False  # blanks are not tried as the separator
     expected: tuple[str, ...] = ()  # a row that holds all of these names is the header
 
@@ -27,7 +29,7 @@ class Table:
     """Some rows of a file, with their cells as they were typed or stored."""
 
     source: str
-    cells: pa.Table | np.ndarray  # an array of numbers stays whole, in its own dtype
+    cells: Any  # an Arrow table; or a NumPy array of numbers, which keeps its dtype
     rows: np.ndarray  # the number of each row in the file, as a spreadsheet would show it
     header: tuple[str, ...] | None = None
     decimal: str | None = None  # settles cells such as 1,234, where the file tells
@@ -53,6 +55,10 @@ class Table:
     def name(self, position: int) -> str:
         return (self.header and self.header[position]) or f"column {position + 1}"
 
+    @property
+    def names(self) -> list[str]:
+        return list(map(self.name, range(self.width)))
+
     def take(self, which: np.ndarray) -> "Table":
         """Return the rows at the positions `which`."""
         cells = self.cells[which] if self.is_array else self.cells.take(which)
@@ -60,12 +66,11 @@ class Table:
 
     def find(self, wanted: str) -> int:
         """Return the position of the column that a user gave by name, or by number from 1."""
-        names = [self.name(position) for position in range(self.width)]
-        if (position := find_name(wanted, names)) is not None:
+        if (position := find_names([wanted], self.names)[0]) is not None:
             return position
         if wanted.isdecimal() and 1 <= int(wanted) <= self.width:
             return int(wanted) - 1
-        by_name = f"one of {listing(names)}, or " if self.header else ""
+        by_name = f"one of {listing(self.names)}, or " if self.header else ""
         raise ValueError(
             f"{self.source} has no column {wanted!r}. "
             f"Give {by_name}a number from 1 to {self.width}."
@@ -89,12 +94,13 @@ def join(parts: Sequence[Table]) -> Table:
     return replace(parts[0], cells=cells, rows=np.concatenate([part.rows for part in parts]))
 
 
-def find_name(wanted: str, names: Sequence[str]) -> int | None:
-    """Return where `wanted` is among `names`, if need be in another letter case or spacing."""
-    if wanted in names:
-        return names.index(wanted)
-    alike = [position for position, name in enumerate(names) if loose(name) == loose(wanted)]
-    return alike[0] if len(alike) == 1 else None
+def find_names(wanted: Sequence[str], names: Sequence[str]) -> list[int | None]:
+    """Return where each of `wanted` is among `names`, if need be in another case or spacing."""
+    exact = {name: position for position, name in enumerate(names)}
+    alike: dict[str, int | None] = {}
+    for name in exact.keys() - set(wanted):
+        alike[loose(name)] = None if loose(name) in alike else exact[name]
+    return [exact[name] if name in exact else alike.pop(loose(name), None) for name in wanted]
 
 
 def shortened(text: str, most: int = 40) -> str:

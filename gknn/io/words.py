@@ -1,6 +1,6 @@
 """Sorts the words of a column, labels or categories, into those that mean the same."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -34,7 +34,7 @@ def vocabulary(text: pa.Array, *, as_typed: bool) -> tuple[list[str], list[str]]
 
 def encode_words(text: pa.Array, words: Sequence[str], *, as_typed: bool) -> np.ndarray:
     """Return each cell's position in `words`: -1 if it is missing, `len(words)` if it is new."""
-    keys = [tidy] if as_typed else [tidy, _key, loose]
+    keys: list[Callable[[str], str]] = [tidy] if as_typed else [tidy, _key, loose]
     lookups = [(key, {key(word): i for i, word in enumerate(words)}) for key in keys]
     cells = text.dictionary_encode()
     codes = [

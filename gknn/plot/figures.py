@@ -13,6 +13,7 @@ from gknn.plot.scene import Scene
 from gknn.plot.text import add_notes
 
 Names = Sequence[str] | None
+_CIRCLE: dict[str, Any] = {"s": 150, "facecolors": "none", "edgecolors": "black"}
 
 
 def pairs(
@@ -43,11 +44,12 @@ def pairs(
         )
     axes = np.reshape(axes, (n, n))
     style = scene.style(features)
+    scene.spread(features)
     for (row, column), ax in np.ndenumerate(axes):
         if column > row:
             ax.set_axis_off()
             continue
-        scene.scatter(ax, features[column], features[row + 1], scene.dot_size / n)
+        scene.scatter(ax, features[column], features[row + 1], scene.dot_size / n**0.5)
         ax.locator_params(nbins=4)
         if row == n - 1:
             ax.set_xlabel(scene.names[features[column]], **style)
@@ -83,10 +85,19 @@ def neighbors(
     here, there = point[0, features].astype(float), scene.X[rows][:, features]
     spokes = np.stack([np.broadcast_to(here, there.shape), there], axis=1).reshape(-1, 2)
     ax.plot(*spokes.T, color="0.4", linewidth=0.7, zorder=0.9, gid="spokes")
-    ax.scatter(*there.T, s=150, facecolors="none", edgecolors="black", gid="neighbors")
-    ax.scatter(*here, s=220, marker="*", color="black", edgecolors="white", zorder=3, gid="query")
+    ax.scatter(there[:, 0], there[:, 1], gid="neighbors", **_CIRCLE)
+    ax.scatter(
+        here[0],
+        here[1],
+        s=220,
+        marker="*",
+        color="black",
+        edgecolors="white",
+        zorder=3,
+        gid="query",
+    )
     winner = scene.class_names[np.searchsorted(scene.classes, vote.labels[0])]
-    outcome = f"tie, and the tie goes to {winner}" if vote.tied[0] else f"vote for {winner}"
+    outcome = f"are tied; the tie goes to {winner}" if vote.tied[0] else f"vote for {winner}"
     return _finish(ax, scene, features, f"The {len(rows)} nearest to the star {outcome}")
 
 
@@ -129,7 +140,7 @@ def accuracy(
     ax = ax or _new_axes()
     best = int(np.argmax(scores))
     ax.plot(ks, scores, marker="o", markersize=4)
-    ax.scatter(ks[best], scores[best], s=150, facecolors="none", edgecolors="black", gid="best")
+    ax.scatter(ks[best], scores[best], gid="best", **_CIRCLE)
     ax.xaxis.set_major_locator(MaxNLocator(integer=True))
     if label is None:
         ax.yaxis.set_major_formatter(PercentFormatter(1))

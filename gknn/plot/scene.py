@@ -71,7 +71,7 @@ class Scene:
             self.notes.append(f"Not drawn: {', '.join(others[:2])}{more}.")
         if width <= most:
             return among
-        values = self.X[np.ix_(self.sample, among)].astype(np.float64)
+        values = self.X[self.sample][:, among].astype(np.float64)
         codes = self.codes[self.sample]
         values -= np.nanmean(values, axis=0)
         sums = np.zeros((len(self.classes), width))
@@ -82,6 +82,17 @@ class Scene:
             f"Showing the {most} of {width:,} features that best separate the classes."
         )
         return [among[j] for j in sorted(np.argsort(-explained, kind="stable")[:most])]
+
+    def spread(self, features: Sequence[int]) -> None:
+        """Keep only the sample, and shake apart whole numbers that would hide one another."""
+        self.X, self.codes = self.X[self.sample].astype(np.float64), self.codes[self.sample]
+        self.sample = np.arange(len(self.X))
+        few = min(25, len(self.X) // 10)
+        whole = [j for j in features if not (self.X[:, j] % 1).any()]
+        if crowded := [j for j in whole if np.ptp(self.X[:, j]) < few]:
+            shape = len(self.X), len(crowded)
+            self.X[:, crowded] += np.random.default_rng(0).uniform(-0.3, 0.3, shape)
+            self.notes.append("Whole numbers are spread a little, so that they do not overlap.")
 
     def style(self, features: Sequence[int], *more: str) -> dict[str, Any]:
         words = [self.names[j] for j in features] + [self.class_names[c] for c in self.shown]

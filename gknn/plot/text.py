@@ -51,8 +51,7 @@ def add_notes(
     if lines and across_figure:
         ax.figure.supxlabel(text, **look)
     elif lines:
-        below = {"xycoords": (ax, ax.xaxis.label), "textcoords": "offset points", "va": "top"}
-        ax.annotate(text, (0, 0), (0, -8), **below, **look)
+        ax.annotate(text, (0, 0), (0, -8), (ax, ax.xaxis.label), "offset points", va="top", **look)
 
 
 def notes(ax: Axes) -> list[str]:

@@ -74,6 +74,13 @@ def test_only_training_rows_decide_the_fill_and_the_categories(read):
     assert "19 in c" in data.notes[-1]
 
 
+def test_a_marker_for_missing_values(read):
+    text = "x;y\n-200;a\n1,5;b\n-200,0;a\n2,5;b\n-200;a\n"
+    assert read(text).notes == ["If -200 marks a missing value, pass --missing -200."]
+    data = read(text + "none;b\n", missing=["-200", "none"])
+    assert data.train.X.ravel().tolist() == [2, 1.5, 2, 2.5, 2, 2]
+
+
 def test_rows_without_a_label_are_left_out_and_counted(read):
     data = read("x,y\n5,a\noops,\n3,NA\n7,b\n")
     assert (data.train.X.tolist(), data.train.rows.tolist()) == ([[5], [7]], [2, 5])
@@ -107,6 +114,8 @@ def test_labels_that_are_no_classes_are_refused(read):
         assert read(with_column("y", values), label="y", regress=True).train.y.tolist() == list(
             values
         )
+    with pytest.raises(ValueError, match="looks like free text"):
+        read(with_column("y", [f"Ann {'o' * i}" for i in range(30)]), label="y")
     with pytest.raises(ValueError, match="only one class"):
         read(with_column("y", ["a", "a"]), label="y")
     for values in [np.arange(400) % 100, np.arange(60) % 10 / 2]:
@@ -183,3 +192,25 @@ def test_queries_are_matched_by_name_or_else_by_position(query, text, row_id):
 def test_queries_that_do_not_match_are_refused(query, text, message):
     with pytest.raises(ValueError, match=message):
         query(text)
+
+
+def test_an_id_is_never_taken_for_a_feature_of_a_file_with_no_header(read, tmp_path):
+    def match(text, **choices):
+        columns = read("70,5,6,0\n30,7,8,1\n", **choices).columns
+        (path := tmp_path / "queries.csv").write_text(text)
+        return columns.match(read_table(str(path), Reading()))
+
+    counting = "".join(f"{i},5,6,0\n" for i in range(4))
+    assert match("id,a,b,c\n" + counting) == ([1, 2, 3], None, 0)
+    assert match("x,a,b,y\n" + counting) == ([0, 1, 2], 3, None)
+    assert match("id,a,b,y\n" + counting, drop=["1"]) == ([1, 2], 3, 0)
+    assert match(counting.replace(",0\n", "\n")) == ([0, 1, 2], None, None)
+    with pytest.raises(ValueError, match="may be an id or a feature"):
+        match(counting)
+
+
+def test_one_column_never_stands_for_two_features(read, tmp_path):
+    columns = read("t,T,y\n5,6,a\n7,8,b\n").columns
+    (path := tmp_path / "queries.csv").write_text("t,u\n1,2\n")
+    with pytest.raises(ValueError, match="lacks the column T"):
+        columns.match(read_table(str(path), Reading()))

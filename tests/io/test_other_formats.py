@@ -93,9 +93,10 @@ def test_bad_arrays_are_refused(tmp_path, read):
     ]:
         with pytest.raises(ValueError, match="cut short"):
             read(content)
-    (tmp_path / "labels").write_bytes(idx(LABELS[:5]))
-    with pytest.raises(ValueError, match=r"has 7 rows, but .* has 5 labels"):
-        read(path, labels=tmp_path / "labels")
+    for content in [idx(LABELS[:6]), b"y\n0\n1\n0\n1\n0\n1\n"]:
+        (tmp_path / "labels").write_bytes(content)
+        with pytest.raises(ValueError, match=r"has 7 rows, but .* has 6 labels"):
+            read(path, labels=tmp_path / "labels")
 
 
 def test_a_workbook_keeps_every_digit(tmp_path, read):

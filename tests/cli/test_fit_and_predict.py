@@ -1,0 +1,152 @@
+import io
+import os
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pyarrow.csv
+import pytest
+from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
+from sklearn.preprocessing import MinMaxScaler
+
+import gknn
+from gknn.io import delimited
+
+ABC = ["a", "b", "c"]
+
+
+def table(result):
+    assert result.status == 0, result.err
+    return pyarrow.csv.read_csv(io.BytesIO(result.out.encode())).to_pandas()  # keeps every bit
+
+
+def test_predictions_shares_and_neighbours_are_scikit_learns(cli, frames, backend, monkeypatch):
+    train, test = frames
+    monkeypatch.setattr(delimited, "CHUNK", 500)
+    queries = test[["c", "a", "b"]].assign(ID=[f"q{i}" for i in test.index], other="x")
+    queries.to_csv("queries.csv", sep=";", decimal=",", index=False)
+    cli("fit train.csv -k 3 -o m.gknn")
+    got = table(cli(f"predict m.gknn queries.csv --proba --neighbors --backend {backend}"))
+
+    scaler = MinMaxScaler().fit(train[ABC])
+    oracle = KNeighborsClassifier(3).fit(scaler.transform(train[ABC]), train.kind)
+    Q = scaler.transform(test[ABC])
+    distances, rows = oracle.kneighbors(Q)
+    assert list(got)[:5] == ["ID", "prediction", "proba_ant", "proba_bee", "proba_cat"]
+    assert got.ID.tolist() == queries.ID.tolist()
+    assert got.prediction.tolist() == oracle.predict(Q).tolist()
+    assert np.allclose(got.filter(like="proba"), oracle.predict_proba(Q))
+    assert np.array_equal(got.filter(like="neighbor"), rows + 2)  # the header is row 1
+    assert np.allclose(got.filter(like="distance"), distances)
+
+
+def test_regression_to_parquet(cli, frames):
+    train, test = frames
+    cli("fit train.csv --label a --drop kind --regress --scale none -o m.gknn")
+    assert cli("predict m.gknn test.csv -o p.parquet --json").json["n_rows"] == 60
+    expected = KNeighborsRegressor().fit(train[["b", "c"]], train.a).predict(test[["b", "c"]])
+    assert np.allclose(pd.read_parquet("p.parquet").prediction, expected)
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        gknn.KNeighborsClassifier(4, tie_break="nearest", scale="sigmoid"),
+        gknn.KNeighborsClassifier(weights="softmax", temperature=0.1, p=1, scale="zscore"),
+        gknn.KNeighborsClassifier(class_weight={"bee": 3}, scale="minmax"),
+        gknn.KNeighborsClassifier(metric="seuclidean"),
+        gknn.KNeighborsClassifierCV(scale="minmax"),
+        gknn.RadiusNeighborsClassifier(0.3, outlier_label="ant", scale="minmax"),
+        gknn.KNeighborsRegressor(weights="distance", metric="cosine"),
+        gknn.RadiusNeighborsRegressor(2, scale="minmax"),
+    ],
+    ids=range(8),
+)
+def test_the_command_gives_the_bits_of_a_model_saved_in_python(cli, frames, model):
+    train, test = frames
+    classifies = hasattr(model, "predict_proba")
+    gknn.save(model.fit(train[ABC], train.kind if classifies else train.a**2), "m.gknn")
+    test.iloc[:, ::-1].to_csv("test.csv", index=False)
+    got = table(cli("predict m.gknn test.csv" + " --proba" * classifies))
+    assert got.prediction.tolist() == model.predict(test[ABC]).tolist()
+    if classifies:
+        assert np.array_equal(got.filter(like="proba"), model.predict_proba(test[ABC]))
+
+
+@pytest.mark.filterwarnings("error")
+def test_python_gives_the_answers_of_a_model_from_the_command(cli, frames):
+    for name, frame in zip(["train.csv", "test.csv"], frames, strict=True):
+        frame = frame.assign(
+            c=np.where(frame.c > 0, "up", "down"), a=frame.a.where(frame.a < 2, -9)
+        )
+        frame.assign(kind=frame.kind.map({"ant": 10, "bee": 2, "cat": 3})).to_csv(name, index=False)
+    cli("fit train.csv -k 4 --missing -9 -o m.gknn")
+    expected = cli("predict m.gknn test.csv --neighbors")
+    model = gknn.load("m.gknn")
+    labels = model.predict(model.columns_.transform(pd.read_csv("test.csv")))
+    assert labels.tolist() == table(expected).prediction.astype(str).tolist()
+    assert "Filled empty cells" in expected.err
+    gknn.save(model, "again.gknn")
+    assert cli("predict again.gknn test.csv --neighbors") == expected
+
+
+def test_labels_and_ids_come_back_as_typed(cli):
+    labels = ["007", "7", "-1", "+1", "=1+1", "好瓜"]
+    rows = [f"00{i},{i * i},{label}" for i, label in enumerate(labels)]
+    Path("t.csv").write_bytes("\n".join(["id,x,y", *rows]).encode())
+    cli("fit t.csv -k 1 -o m.gknn")
+    lines = cli("predict m.gknn t.csv").out.splitlines()
+    assert lines == [
+        "id,prediction",
+        "000,007",
+        "001,7",
+        "002,-1",
+        "003,+1",
+        "004,'=1+1",
+        "005,好瓜",
+    ]
+    cli("predict m.gknn t.csv -o p.parquet")
+    assert pd.read_parquet("p.parquet").prediction.tolist() == labels
+
+
+def test_arrays_are_not_scaled_and_stay_small(cli):
+    rng = np.random.default_rng(0)
+    X, y = rng.integers(256, size=(90, 4, 5), dtype=np.uint8), rng.integers(3, size=90)
+    np.savez("train.npz", X=X[:60], y=y[:60])
+    np.save("queries.npy", X[60:])
+    cli("fit train.npz -o m.gknn")
+    rows = X.reshape(90, 20)
+    expected = KNeighborsClassifier().fit(rows[:60], y[:60]).predict(rows[60:])
+    assert table(cli("predict m.gknn queries.npy")).prediction.tolist() == expected.tolist()
+    assert np.load("m.gknn")["rows"].dtype == np.uint8
+
+
+@pytest.mark.parametrize("last_row", ["1,2,oops,ant", "1,2", "1,inf,3,ant"])
+def test_a_bad_last_row_leaves_the_earlier_output(cli, frames, monkeypatch, last_row):
+    monkeypatch.setattr(delimited, "CHUNK", 500)
+    cli("fit train.csv -o m.gknn")
+    Path("test.csv").write_text(Path("test.csv").read_text() + last_row)
+    Path("p.csv").write_text("earlier")
+    result = cli("predict m.gknn test.csv -o p.csv")
+    assert (result.status, Path("p.csv").read_text()) == (1, "earlier")
+    assert "row 62" in result.err
+    assert sorted(os.listdir()) == ["m.gknn", "p.csv", "test.csv", "train.csv"]
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "fit train.csv -o ./train.csv",
+        "fit train.csv -o link.png",
+        "plot train.csv -o link.png",
+        "tune train.csv --plot link.png",
+        "predict m.gknn train.csv -o train.csv",
+        "predict m.gknn train.csv -o m.gknn",
+    ],
+)
+def test_no_command_overwrites_its_input(cli, frames, command):
+    cli("fit train.csv -o m.gknn")
+    Path("link.png").symlink_to("train.csv")
+    before = {path: path.read_bytes() for path in Path().iterdir()}
+    assert "is an input" in cli(command).err
+    assert {path: path.read_bytes() for path in Path().iterdir()} == before
