@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 MISSING = ("", "?", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null")
+_MISSING = pa.array(MISSING)
 
 
 def _number(point: str, thousands: str) -> str:
@@ -72,7 +73,8 @@ def is_plain(cells: pa.Array) -> bool:
 def as_text(cells: pa.Array) -> pa.Array:
     """Return the cells as trimmed strings, with null for each one that is missing."""
     text = pc.utf8_trim_whitespace(cells.cast(pa.string()))
-    return pc.if_else(pc.is_in(text, pa.array(MISSING)), None, text)
+    missing = pc.is_in(text, _MISSING)
+    return pc.if_else(missing, None, text) if missing.true_count else text
 
 
 def matches(text: pa.Array, pattern: str) -> np.ndarray:
@@ -110,10 +112,15 @@ def as_numbers(
     only settles the likes of 1.234 and 1,234. Without it the first has decimals, and the second
     is not read.
     """
-    if is_stored_number(cells) or decimal != ",":
-        with suppress(pa.ArrowInvalid, pa.ArrowNotImplementedError):
-            return _floats(cells), np.zeros(len(cells), bool)
-    typed = as_text(cells).dictionary_encode()  # each distinct cell is worked out once
+    if not is_stored_number(cells):
+        cells = as_text(cells)
+    with suppress(pa.ArrowInvalid):  # most columns need no more than this
+        plain = cells
+        if decimal == "," and not is_stored_number(cells):
+            plain = pc.replace_substring(pc.replace_substring(cells, ".", "!"), ",", ".")
+        _floats(plain[:100])  # a cast is slow to fail on many cells
+        return _floats(plain), np.zeros(len(cells), bool)
+    typed = cells.dictionary_encode()  # each distinct cell is worked out once
     text = pc.utf8_normalize(typed.dictionary, "NFKC")
     if unit:
         text = pc.replace_substring_regex(text, rf"^\Q{unit}\E\s?|\s?\Q{unit}\E$", "")

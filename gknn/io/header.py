@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import takewhile
 
 import numpy as np
 import pyarrow as pa
@@ -62,12 +63,19 @@ def find_layout(rows: Sequence[Row], reading: Reading, source: str) -> Layout:
     if not has_header:
         return Layout(number - 1, sample.width, None, notes)
     names = below[first]
+    if names[0] == "#" and len(names) > sample.width:  # as NumPy's savetxt writes it
+        names = names[1:]
+    if len(sample.units) > 1 and first + 2 < len(below) and sample.has_names(first + 1):
+        raise ValueError(
+            f"{source}, rows {number} and {number + 1} both look like a header. Pass --skip "
+            f"{number} if the first is a title, or delete the second if it holds units."
+        )
     if len(names) == sample.width - 1 and sample.has_row_names(first + 1):  # as R writes tables
         names = ["", *names]
-    elif len(names) < sample.width:
+    elif len(names) < sample.width or _extent(names) > sample.usual:
         raise ValueError(
             f"{source}, row {number} has {counted(len(names), 'name')}, but the rows below it have "
-            f"{sample.width} cells. Name every column, or pass --skip {number} if it is a title."
+            f"{sample.width} cells. Give each column one name, or pass --skip {number} if it is a title."
         )
     width = max(sample.width, _extent(names))
     return Layout(number, width, distinct_names(names[:width]), notes)
@@ -118,7 +126,7 @@ class _Sample:
     def __init__(self, rows: Sequence[Row]) -> None:
         self.rows = rows
         filled = [row for row in rows if any(row)]
-        usual = usual_width(filled)
+        self.usual = usual = usual_width(filled)
         body = [row for row in filled[len(filled) // 2 :] if len(row) >= usual] or filled
         self.width = min(usual, max(map(_extent, body)))
         self.used = [j for j in range(self.width) if any(j < len(r) and r[j] for r in body)]
@@ -144,11 +152,29 @@ class _Sample:
     def first_row(self, top: range) -> int:
         """Return the table's first row: the first of the fullest, or a row above it that fits."""
         first = max(top, key=lambda i: (self._filled(self.rows[i]), -i))
+        for below in takewhile(lambda i: not self._is_data(self.rows[i]), top[first:]):
+            # A title with separators in it is told by its length, or by an empty row under it.
+            is_apart = _extent(self.rows[first]) > self.usual or not any(self.rows[below - 1])
+            if below > first and is_apart and self.has_names(below):
+                first = below
         for above in (i for i in reversed(range(first)) if any(self.rows[i])):
             if self._is_all_words(self.rows[first]) or not self._fits(self.rows[above]):
                 break
             first = above
         return first
+
+    def has_names(self, number: int) -> bool:
+        """Say whether a row is surely no data, and could be the header."""
+        row, later = self.rows[number], self._below(number)
+        is_full = self._filled(row) >= len(self.used) - 1 and len(row) >= self.width
+        return is_full and self._is_all_words(row) and not any(self._recurrences(row, later))
+
+    def _below(self, number: int) -> list[Row]:
+        return [row for row in self.rows[number + 1 :] if len(row) >= self.width]
+
+    def _is_data(self, row: Row) -> bool:
+        numbers, words = self._count(row)
+        return len(row) >= self.width and numbers > 0 and words == 0
 
     def _is_all_words(self, row: Row) -> bool:
         numbers, words = self._count(row)
@@ -157,14 +183,13 @@ class _Sample:
     def _fits(self, row: Row) -> bool:
         """Say whether a row with gaps is data or a header, rather than a title."""
         filled, is_whole = self._filled(row), len(row) >= self.width
-        numbers, words = self._count(row)
-        is_data = is_whole and numbers > 0 and words == 0
         lacks_first_name = is_whole and not row[self.used[0]] and filled == len(self.used) - 1
-        return is_data or lacks_first_name or filled >= max(2, len(self.used) // 2 + 1)
+        is_mostly_full = filled >= max(2, len(self.used) // 2 + 1)
+        return self._is_data(row) or lacks_first_name or is_mostly_full
 
     def is_header(self, first: int) -> bool | None:
         """Say whether a row names the columns. None means that it could be either."""
-        row, later = self.rows[first], [r for r in self.rows[first + 1 :] if len(r) >= self.width]
+        row, later = self.rows[first], self._below(first)
         if not later:
             return not any(map(is_number, row))
         if self._is_all_words(row):

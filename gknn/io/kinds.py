@@ -21,9 +21,7 @@ def kind_of(table: Table, position: int) -> tuple[str, str]:
         return "empty", ""
     if not cells.is_plain(column):
         return "dates" if pa.types.is_temporal(column.type) else f"of type {column.type}", ""
-    if pa.types.is_boolean(column.type):
-        return "category", ""
-    values, words = cells.as_numbers(column, ".")
+    values, words = cells.as_numbers(column, table.decimal or ".")
     if not words.any():
         # A spreadsheet's count of days, or 20240131, is a date only by its column's name.
         is_date = re.search(_DATE_NAME, cells.loose(table.name(position)))

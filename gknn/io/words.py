@@ -1,5 +1,6 @@
 """Sorts the words of a column, labels or categories, into those that mean the same."""
 
+import re
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -47,5 +48,7 @@ def encode_words(text: pa.Array, words: Sequence[str], *, as_typed: bool) -> np.
 def _key(word: str, as_typed: bool = False) -> str:
     """Yes and yes are one word, but case counts in a short code: the letter a, the genes Aa."""
     key = loose(word)
+    if re.fullmatch(r"-?\d\.\d+e\+\d\d", key):  # as NumPy's savetxt writes even whole numbers
+        key = loose(repr(float(key)))
     is_code = len(key) <= 2 and key.isalpha() and key not in ("no", "ok")
     return tidy(word) if as_typed or is_code else key

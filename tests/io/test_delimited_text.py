@@ -42,6 +42,8 @@ AS_SAVED = {
     "old mac line ends": CLEAN.replace("\n", "\r"),
     "no last line end": CLEAN.rstrip(),
     "a title": "Animals, as weighed\n\n" + SEMICOLONS,
+    "a title as wide as the table": "Animals, as weighed, in 2024\n\n" + CLEAN,
+    "a wider title": "Animals, large, small, 2024\n" + CLEAN,
     "a padded title": "Animals,,\n,,\n" + CLEAN,
     "export details": "sep=,\nRows,5\nBy,Ann\n" + CLEAN,
     "empty rows": "\n" + CLEAN.replace("乙\n", "乙\n,,\n  \n\n"),
@@ -91,6 +93,7 @@ def test_other_encodings(read):
         ("sky,play\n" + "sun,yes\nrain,no\n" * 3, ("sky", "play"), 6),
         ("sun,yes\nrain,no\n" * 3, None, 6),
         ("x,x,y\n1,2,a\n", ("x", "x (2)", "y"), 1),
+        ("# a b\n1.5 2\n2.5 3\n", ("a", "b"), 2),
         ("x\n1.5\n2.5\n", ("x",), 2),
     ],
 )
@@ -110,13 +113,15 @@ def test_the_header_is_told_from_the_data(tmp_path, text, header, n_rows):
         (CLEAN + '1,2,"甲\n3,4,乙\n', "row 7: a quotation mark is not closed"),
         (CLEAN + '1,2,"甲\n3,4,"乙\n', "row 7: a quotation mark is not closed"),
         ("x,y\n1.5,2,a\n2.5,3,b\n", "row 1 has 2 names, but the rows below it have 3 cells"),
+        ("x,y,z\n1.5,a\n2.5,b\n", "row 1 has 3 names, but the rows below it have 2 cells"),
+        (CLEAN.replace("kind\n", "kind\ncm,kg,\n"), "rows 1 and 2 both look like a header"),
         ("x,7,0\n1,2,1\n5,3,0\n4,4,1\n", "row 1 mixes names and numbers.*--header or --no-header"),
         ("x;y\n1,234;a\n2,500;b\n", r"row 2, column 1 \(x\): '1,234' may have.*--decimal"),
         (CLEAN.encode("utf-16-le"), "--encoding"),
         (gzip.compress(CLEAN.encode())[:-9], "cut short or damaged"),
         (bytes(range(256)) * 9, "--encoding"),
     ],
-    ids=range(12),
+    ids=range(14),
 )
 def test_what_cannot_be_read_is_refused_with_its_cause(read, content, message):
     with pytest.raises(ValueError, match=message):
