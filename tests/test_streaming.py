@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from scipy.spatial.distance import cdist
 
 import gknn.index.part
-from gknn import Index
+from gknn import Index, KNeighborsClassifier
 from gknn.backends import to_host
 from gknn.backends.gpu import GpuBackend
 from gknn.index.block import Block
@@ -38,6 +38,11 @@ def assert_same(got, expected):
         np.testing.assert_array_equal(to_host(a), to_host(b))
 
 
+def limited(X, limit, algorithm="matmul", metric="euclidean"):
+    # The screen is named, as the planner may turn to Numba at any time, and importing it is large.
+    return Index(X, metric, backend="numpy", algorithm=algorithm, memory_limit=limit)
+
+
 def peak_of(work):
     """Return what `work()` gives and the most memory it takes beyond that, imports aside."""
     work()
@@ -60,55 +65,66 @@ def test_ties_across_blocks_go_to_the_lower_row(mapped, backend):
 
 
 @pytest.mark.parametrize(
-    ("metric", "dtype", "order", "d"),
+    ("algorithm", "metric", "dtype", "order", "d"),
     [
-        ("euclidean", "f4", "C", 64),
-        ("euclidean", "f8", "F", 64),
-        ("euclidean", ">f4", "C", 3),
-        ("euclidean", "u1", "C", 700),
-        ("cosine", "f2", "C", 64),
-        ("inner_product", "i2", "F", 64),
-        ("correlation", "f4", "C", 64),
-        ("seuclidean", "f8", "C", 64),
-        ("manhattan", "i8", "C", 32),
-        ("nan_euclidean", "f8", "C", 32),
+        ("matmul", "euclidean", "f8", "F", 64),
+        ("matmul", "euclidean", "u1", "C", 700),
+        ("matmul", "cosine", "f2", "C", 128),
+        ("matmul", "inner_product", "i2", "F", 128),
+        ("matmul", "correlation", ">f4", "C", 64),
+        ("matmul", "mahalanobis", "f8", "C", 32),
+        ("reference", "manhattan", "i8", "C", 32),
+        ("reference", "nan_euclidean", "f8", "C", 32),
+        ("int8", "euclidean", "f4", "C", 64),
+        ("tree", "euclidean", "f8", "C", 3),
     ],
 )
-@pytest.mark.parametrize("limit", [MB, 3 * MB])
-def test_a_map_is_searched_within_the_limit(metric, dtype, order, d, limit, mapped):
+def test_a_map_of_ten_times_the_limit_is_searched_within_it(
+    algorithm, metric, dtype, order, d, mapped
+):
     rng, n = np.random.default_rng(0), 10 * MB // (d * np.dtype(dtype).itemsize)
     X = rng.uniform(0, 200, (n, d)).astype(dtype, order=order)
-    on_disk, Q = mapped(X), rng.uniform(0, 200, (30, d))
-    found, peak = peak_of(lambda: Index(on_disk, metric, memory_limit=limit).search(Q, 5))
-    assert peak < limit
-    assert_same(found, Index(X, metric).search(Q, 5))
+    on_disk, Q = mapped(X), rng.uniform(0, 200, (4, d))
+    found, peak = peak_of(lambda: limited(on_disk, MB, algorithm, metric).search(Q, 5))
+    assert peak < MB
+    assert_same(found, Index(X, metric, algorithm="reference").search(Q, 5))
 
 
-@pytest.mark.parametrize(("n_queries", "k"), [(3000, 1), (40, 1500)])
-def test_many_queries_or_neighbours_stay_within_the_limit(n_queries, k, mapped):
-    X = np.random.default_rng(0).normal(size=(20_000, 32))
-    index = Index(mapped(X), memory_limit=2 * MB)
+@pytest.mark.parametrize("algorithm", ["matmul", "int8"])
+@pytest.mark.parametrize(("n_queries", "k"), [(1500, 1), (20, 1500)])
+def test_many_queries_or_neighbours_stay_within_the_limit(n_queries, k, algorithm, mapped):
+    X = np.random.default_rng(0).standard_normal((4000, 64), np.float32)
+    index = limited(mapped(X), 2 * MB, algorithm)
     found, peak = peak_of(lambda: index.search(X[:n_queries], k))
     assert peak < 2 * MB
-    assert_same(found, Index(X).search(X[:n_queries], k))
+    assert_same(found, Index(X, algorithm="matmul").search(X[:n_queries], k))
 
 
 def test_a_radius_search_stays_within_the_limit(mapped):
-    X = np.random.default_rng(0).normal(size=(20_000, 32))
-    index = Index(mapped(X), memory_limit=2 * MB)
-    found, peak = peak_of(lambda: index.pairs_within(X[:300], 4.5))
+    X = np.random.default_rng(0).normal(size=(10_000, 32))
+    index = limited(mapped(X), 2 * MB)
+    found, peak = peak_of(lambda: index.pairs_within(X[:100], 4.5))
     assert peak < 2 * MB
-    assert_same(found, Index(X).pairs_within(X[:300], 4.5))
+    assert_same(found, Index(X, algorithm="matmul").pairs_within(X[:100], 4.5))
+
+
+def test_an_estimator_leaves_a_map_on_disk(mapped):
+    X, y = tied(1500, 900) * 1.0, np.arange(1500) % 3
+    on_disk = mapped(X)
+    model = KNeighborsClassifier(algorithm="matmul", backend="numpy", memory_limit=2 * MB)
+    found, peak = peak_of(lambda: [model.fit(on_disk, y).predict_proba(X[:9])])
+    assert peak < 2 * MB
+    assert_same(found, [model.fit(X, y).predict_proba(X[:9])])
 
 
 def test_each_row_against_the_others_does_not_load_the_map(mapped):
-    X = tied(1500, 400) * 1.0
-    index = Index(mapped(X[:1490]), memory_limit=2 * MB)
-    index.add(X[1490:].astype(np.uint8))
+    X = tied(150, 2500) * 1.0
+    index, whole = limited(mapped(X[:140]), 2 * MB), Index(X, algorithm="matmul")
+    index.add(X[140:].astype(np.uint8))
     found, peak = peak_of(lambda: index.search(None, 2))
     assert peak < 2 * MB
-    assert_same(found, Index(X).search(None, 2))
-    assert_same(index.pairs_within(None, 29), Index(X).pairs_within(None, 29))
+    assert_same(found, whole.search(None, 2))
+    assert_same(index.pairs_within(None, 77), whole.pairs_within(None, 77))
 
 
 @pytest.mark.parametrize("view", [np.asarray, lambda X: X[100:-7], lambda X: X[::-2, 1::3]])

@@ -4,6 +4,7 @@ import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from operator import getitem
 from typing import Any
 
 import dask
@@ -44,13 +45,14 @@ class Blocks:
             self.lengths = [cut.stop - cut.start for cut in cuts]
 
     def keep(self) -> None:
-        """Hold the blocks in the workers' memory."""
+        """Hold the blocks in the workers' memory, and wait until they are there."""
         self.pieces = self._start(self.pieces)
+        self._count()
 
     def spans(self) -> list[range]:
         """Return the numbers of each block's rows, counting them if need be."""
         if np.isnan(self.lengths).any():
-            self.lengths = list(dask.compute(*map(delayed(_length), self.pieces)))
+            self._count()
         starts = np.cumsum([0, *self.lengths]).tolist()
         return list(map(range, starts, starts[1:]))
 
@@ -71,7 +73,7 @@ class Blocks:
         return [
             da.concatenate(
                 [
-                    da.from_delayed(result[i], (n, *meta.shape[1:]), meta=meta)
+                    da.from_delayed(delayed(getitem)(result, i), (n, *meta.shape[1:]), meta=meta)
                     for result, n in zip(started, self.lengths, strict=True)
                 ]
             )
@@ -89,6 +91,9 @@ class Blocks:
         frames = start([delayed(framed)(result, index, columns) for result, index in pairs])
         empty = framed(meta, self.data._meta.index, columns)
         return dd.from_delayed(frames, empty, self.data.divisions, verify_meta=False)
+
+    def _count(self) -> None:
+        self.lengths = list(dask.compute(*map(delayed(_length), self.pieces)))
 
     def _start(self, tasks: list[Delayed]) -> list[Delayed]:
         # Blocks that travel in the graph go one at a time, so that no message is large.

@@ -92,7 +92,7 @@ class KNeighborsClassifier(ClassifierMixin, BaseEstimator):
         distances, rows = self._sharded.search(X, k)
         return (distances, rows) if return_distance else rows
 
-    def score(self, X: Any, y: Any) -> float:  # type: ignore[override]
+    def score(self, X: Any, y: Any) -> float:
         """Return the share of queries whose label is right."""
         queries, labels = self._predict(X)
         spans = queries.spans()
@@ -104,7 +104,7 @@ class KNeighborsClassifier(ClassifierMixin, BaseEstimator):
     def _predict(self, X: Any) -> tuple[Blocks, list[Delayed]]:
         queries, elections = self._poll(X, partial(vote.elect, tie_break=self.tie_break))
         classes = delayed(self.classes_, traverse=False)
-        return queries, [classes[election[0]] for election in elections]
+        return queries, [delayed(_winners)(election, classes) for election in elections]
 
     def _poll(self, X: Any, count: Callable[..., Any]) -> tuple[Blocks, list[Delayed]]:
         check_is_fitted(self)
@@ -148,6 +148,10 @@ def _poll(found: Found, weigh: Callable, count: Callable, n_classes: int) -> Any
     if weights is not None and vote.unanswered(weights).any():
         raise ValueError("All neighbors of some query have zero weight, or are infinitely far.")
     return count(found.rows % n_classes, weights, n_classes)
+
+
+def _winners(election: tuple[np.ndarray, np.ndarray], classes: np.ndarray) -> np.ndarray:
+    return classes[election[0]]
 
 
 def _n_right(predicted: np.ndarray, truth: np.ndarray) -> int:

@@ -80,4 +80,5 @@ def _forbid_stealing() -> None:
     # shard to do so. Dask's own list of exempt names is the only way to stop that alone.
     from distributed import stealing
 
-    getattr(stealing, "fast_tasks", set()).add(SEARCH)
+    exempt: set[str] = getattr(stealing, "fast_tasks", set())
+    exempt.add(SEARCH)

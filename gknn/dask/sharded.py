@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from operator import itemgetter
 from typing import Any
 from uuid import uuid4
 
@@ -95,7 +96,7 @@ class Sharded:
             with cluster.on(home):
                 blocks.append(delayed(tasks.read)(given.pieces[i], "X", spans[i].start, allow_nan))
         blocks = cluster.start(blocks)
-        first_row = dask.compute(*(block[:1] for block in blocks))[0]
+        first_row = _over(blocks, itemgetter(slice(1)))[0]
         self.width = first_row.shape[1]
         return blocks, first_row
 

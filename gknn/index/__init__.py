@@ -136,7 +136,9 @@ class Index:
         n_queries, k = check_count(n_queries, "n_queries"), check_k(k, len(self))
         with self.backend.active():
             resources, part = self._resources(), max(self._parts, key=len)
-            _, screen, _ = next(part.blocks(resources)).plan(n_queries, k, part.delicate, resources)
+            block = next(part.blocks(resources))
+            share = len(block.points) / len(self)
+            _, screen, _ = block.plan(n_queries, k, part.delicate, resources, share)
         return Plan(self.backend.name, screen.name)
 
     def search(self, Q: Any, k: int) -> tuple[Array, Array]:
@@ -197,13 +199,13 @@ class Index:
 
         for part in parts:
             for whole in part.blocks(resources):
-                block, screen, seconds = whole.plan(m, k, delicate or part.delicate, resources)
+                share, care = len(whole.points) / n_rows, delicate or part.delicate
+                block, screen, seconds = whole.plan(m, k, care, resources, share)
                 timely = max(512 * resources.threads, BATCH_SECONDS / seconds)
                 batches = slices(m, min(fitting, timely))
-                share = len(whole.points) / n_rows
                 pieces = (prepare(queries[batch], self.metric, xp is np) for batch in batches)
                 for batch, rows in zip(batches, backend.stream(pieces), strict=True):
-                    points = points_of(rows, self.metric, delicate or part.delicate)
+                    points = points_of(rows, self.metric, care)
                     limits = xp.full(len(points), np.inf) if radii is None else radii[batch]
                     limits = backend.put(limits)
                     if first_row:  # what earlier blocks found is a limit for this one

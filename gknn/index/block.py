@@ -23,11 +23,11 @@ class Block:
         self._thinned: tuple[int, Block] | None = None
 
     def plan(
-        self, n_queries: int, k: int, delicate: bool, resources: Resources
+        self, n_queries: int, k: int, delicate: bool, resources: Resources, share: float
     ) -> tuple["Block", type[Screen], float]:
         """Return the block to search, the screen to use, and the seconds that a query will take."""
         # Past queries are the best guide to how many more will share the cost of building.
-        job = Job(self.points, n_queries + self._n_served, k, delicate, resources)
+        job = Job(self.points, n_queries + self._n_served, k, delicate, resources, share)
         block = self._without_crowds(job)
         job = job._replace(points=block.points)
         screen = screens.choose(job, self.algorithm, set(block._screens))
@@ -62,7 +62,7 @@ class Block:
         if self.numbers is not None:
             found = Found(found.distances, self.numbers[found.rows])
         if len(rest):
-            job = Job(self.points, len(rest), k, queries.delicate, resources)
+            job = Job(self.points, len(rest), k, queries.delicate, resources, share)
             screen = screens.choose(job, self.algorithm, set(self._screens), after=screen)
             found.put(rest, self.search(screen, queries[rest], k, limits[rest], resources, share))
         return found

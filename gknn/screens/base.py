@@ -31,6 +31,7 @@ class Job(NamedTuple):
     k: int
     delicate: bool  # of the rows or the queries; see `Metric.is_delicate`
     resources: Resources
+    share: float = 1.0  # of the index's rows; all their blocks split the wait for a compiler
 
     @property
     def on_cpu(self) -> bool:
