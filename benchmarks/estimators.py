@@ -1,8 +1,8 @@
 """Times the classifier, the regressor and the choice of k beside scikit-learn.
 
 Run as `python -m benchmarks.estimators`. A time covers fit and predict, on every core, and is the
-best of a few runs. scikit-learn gets the faster of float32 and float64, and brute force, which
-beats its trees at these widths.
+best of a few runs. scikit-learn uses brute force, which beats its trees at these widths, and to
+predict, the faster of float32 and float64. Answers are checked against its float64 ones.
 """
 
 from collections.abc import Callable, Iterator
@@ -62,11 +62,11 @@ def cases() -> Iterator[Case]:
             [partial(theirs, rows.astype(dtype)) for dtype in (np.float32, np.float64)],
             runs,
         )
-    rows, y = dataset(20_000, 64)
+    rows, y = dataset(16_000, 64)
     yield Case(
-        "Choosing among 15 values of k by 5 folds, 20,000 rows, 64 features",
+        "Choosing among 15 values of k by 5 folds, 16,000 rows, 64 features",
         partial(our_scores, rows, y),
-        [partial(their_scores, rows.astype(dtype), y) for dtype in (np.float32, np.float64)],
+        [partial(their_scores, rows.astype(np.float64), y)],
         1,
     )
 

@@ -1,6 +1,7 @@
 """What a fitted estimator holds: added to, exported, pickled, and safe from its inputs."""
 
 import pickle
+import sys
 import tracemalloc
 
 import numpy as np
@@ -73,10 +74,12 @@ def test_a_model_from_a_gpu_unpickles_without_one(cupy, monkeypatch):
     model.fit(cupy.asarray(X), cupy.asarray(y), sample_weight=cupy.asarray(W))
     expected, pickled = answer(model, cupy.asarray(Q)), pickle.dumps(model)
     assert all(type(array) is np.ndarray for array in model.export_state().values())
-    monkeypatch.setattr("gknn.backends.device.is_usable", lambda: False)
-    copy = pickle.loads(pickled)
-    assert copy.plan(1, 1).backend == "numpy"
-    assert np.array_equal(answer(copy), expected)
+    with monkeypatch.context() as patch:
+        patch.setenv("GKNN_BACKEND", "numpy")
+        patch.setitem(sys.modules, "cupy", None)  # which makes importing it fail
+        copy = pickle.loads(pickled)
+        assert copy.plan(1, 1).backend == "numpy"
+        assert np.array_equal(answer(copy), expected)
 
 
 def test_a_read_only_memory_map_is_never_copied(tmp_path):

@@ -58,6 +58,7 @@ def peak_bytes(action):
 @EACH
 @pytest.mark.parametrize("weights", ["uniform", "distance", lambda d: 1 / (1 + d * d)])
 @pytest.mark.parametrize("targets", [y, Y], ids=["one output", "two"])
+@pytest.mark.filterwarnings("ignore:invalid value encountered in cast")  # scikit-learn's own
 def test_agrees_with_scikit_learn(name, weights, targets):
     ours, theirs = (make(name, lib, weights=weights).fit(X, targets) for lib in (gknn, neighbors))
     for queries in (Q, X, None):
@@ -310,3 +311,14 @@ def test_one_model_serves_several_threads():
     with ThreadPoolExecutor(4) as pool:
         results = list(pool.map(model.predict_proba, np.split(Q, 25)))
     assert np.array_equal(np.concatenate(results), model.predict_proba(Q))
+
+
+@EACH
+def test_tensors_in_give_tensors_out(name):
+    torch = pytest.importorskip("torch")
+    rows, queries = (torch.from_numpy(each).half() for each in (X, Q))
+    model = make(name, scale="zscore").set_params(**{"radius": 2} if "Radius" in name else {})
+    expected = [model.fit(rows.numpy(), y).predict(each) for each in (queries.numpy(), None)]
+    model.fit(rows, torch.from_numpy(y))
+    for each, values in zip((queries, None), expected, strict=True):
+        assert torch.equal(model.predict(each), torch.from_numpy(values))
