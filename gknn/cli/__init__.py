@@ -9,6 +9,8 @@ import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from importlib import import_module
+from importlib.machinery import ModuleSpec, PathFinder
+from typing import Any
 
 from gknn.cli.console import aside
 from gknn.cli.parser import build_parser
@@ -18,7 +20,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     """Run one command and return its exit status. A mistake is one line on standard error."""
     parser = build_parser()
     if argv is None:  # so the process is ours
-        sys.meta_path.insert(0, _NoPandas())
+        sys.meta_path[:] = [_NoPandas if each is PathFinder else each for each in sys.meta_path]
     try:
         with _as_a_command():
             args = parser.parse_args(argv)
@@ -46,12 +48,12 @@ def main(argv: Sequence[str] | None = None) -> int:
     return 1
 
 
-class _NoPandas:
+class _NoPandas(PathFinder):
     """No command needs pandas, but Arrow and scikit-learn import it if they can, which is slow."""
 
-    def find_spec(self, name: str, *_: object) -> None:
-        if name == "pandas":
-            raise ModuleNotFoundError("gknn's commands run without pandas", name=name)
+    @classmethod
+    def find_spec(cls, fullname: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
+        return None if fullname == "pandas" else super().find_spec(fullname, path, target)
 
 
 @contextmanager

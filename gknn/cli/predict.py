@@ -91,9 +91,9 @@ class _Job:
         for batch in read_batches(args.queries, reading_for(self.columns, files.reading(args))):
             if found is None:
                 found = self.columns.match(batch)
-                self.notes += batch.notes
                 if self.columns.named and batch.header is None:
                     self.notes.append("The queries have no header: columns are matched in order.")
+            self.notes += [note for note in batch.notes if note not in self.notes]
             positions, _, row_id = found
             parts = slices(len(batch), _MOST_CELLS / cells)
             for part in parts:

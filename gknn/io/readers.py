@@ -37,18 +37,7 @@ def split_name(name: str) -> tuple[Path, str | None]:
 
 def read_table(name: str, reading: Reading) -> Table:
     """Read a whole file."""
-    table = join(list(read_batches(name, reading)))
-    if table.is_array:
-        return table
-    last = [str(column[-1].as_py()) for column in table.cells.columns]
-    position = next((j for j, cell in enumerate(last) if cell), 0)
-    if len(table) > 2 and loose(last[position]).rstrip(":") in _TOTALS:
-        above = table.take(np.arange(len(table) - 1))
-        if last[position] not in above.column(position).to_pylist():
-            return replace(
-                above, notes=(*above.notes, f"Left out the totals, row {table.rows[-1]}.")
-            )
-    return table
+    return join(list(read_batches(name, reading)))
 
 
 def read_batches(name: str, reading: Reading) -> Iterator[Table]:
@@ -60,21 +49,22 @@ def read_batches(name: str, reading: Reading) -> Iterator[Table]:
         If the file has no rows or cannot be understood. The message names the cause.
     """
     path, part = split_name(name)
-    n_rows = 0
+    held = None  # until it is known whether it is the last
     try:
         with _opened(path) as stream:
-            for batch in _batches(stream, name, part, reading):
-                n_rows += len(batch)
-                if len(batch):
-                    yield blanked(batch, reading.missing)
+            for batch in filter(len, _batches(stream, name, part, reading)):
+                if held is not None:
+                    yield held
+                held = blanked(batch, reading.missing)
     except (EOFError, OSError, zlib.error, zipfile.BadZipFile, pa.ArrowInvalid) as error:
         if getattr(error, "errno", None):  # the system's own, such as a missing file
             raise
         raise ValueError(f"{name} is cut short or damaged ({error}).") from error
-    if not n_rows:
+    if held is None:
         raise ValueError(
             f"{name} has no rows below its header. If that row is data, pass --no-header."
         )
+    yield _without_totals(held)
 
 
 def blanked(table: Table, markers: Sequence[str]) -> Table:
@@ -111,6 +101,19 @@ def from_arrow(cells: pa.Table, source: str, first_row: int = 1) -> Table:
     return Table(
         source, pa.table(columns, cells.column_names), rows, distinct_names(cells.column_names)
     )
+
+
+def _without_totals(table: Table) -> Table:
+    if table.is_array or len(table) < 3:
+        return table
+    last = [str(column[-1].as_py() or "") for column in table.cells.columns]
+    position = next((j for j, cell in enumerate(last) if cell), 0)
+    if loose(last[position]).rstrip(":") not in _TOTALS:
+        return table
+    above = table.take(np.arange(len(table) - 1))
+    if table.width == 1 or last[position] in above.column(position).to_pylist():  # a category
+        return table
+    return replace(above, notes=(*above.notes, f"Left out the totals, row {table.rows[-1]}."))
 
 
 def _decoded(column: pa.ChunkedArray) -> pa.ChunkedArray:

@@ -91,7 +91,7 @@ def join(parts: Sequence[Table]) -> Table:
         return parts[0]
     concatenate = np.concatenate if parts[0].is_array else pa.concat_tables
     cells = concatenate([part.cells for part in parts])
-    return replace(parts[0], cells=cells, rows=np.concatenate([part.rows for part in parts]))
+    return replace(parts[-1], cells=cells, rows=np.concatenate([part.rows for part in parts]))
 
 
 def find_names(wanted: Sequence[str], names: Sequence[str]) -> list[int | None]:
