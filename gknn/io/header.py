@@ -62,23 +62,29 @@ def find_layout(rows: Sequence[Row], reading: Reading, source: str) -> Layout:
     notes = (f"Skipped {counted(titles, 'row')} above the table.",) if titles else ()
     if not has_header:
         return Layout(number - 1, sample.width, None, notes)
-    names = below[first]
-    if names[0] == "#" and len(names) > sample.width:  # as NumPy's savetxt writes it
-        names = names[1:]
-    if len(sample.units) > 1 and first + 2 < len(below) and sample.has_names(first + 1):
+    names = _names(sample, first, source, number)
+    width = max(sample.width, _extent(names))
+    return Layout(number, width, distinct_names(names[:width]), notes)
+
+
+def _names(sample: "_Sample", first: int, source: str, number: int) -> Row:
+    """Return a name for each column from the header, which is row `number` of the file."""
+    names = sample.rows[first]
+    if len(sample.units) > 1 and first + 2 < len(sample.rows) and sample.has_names(first + 1):
         raise ValueError(
             f"{source}, rows {number} and {number + 1} both look like a header. Pass --skip "
             f"{number} if the first is a title, or delete the second if it holds units."
         )
+    if names[0] == "#" and len(names) > sample.width:  # as NumPy's savetxt writes it
+        names = names[1:]
     if len(names) == sample.width - 1 and sample.has_row_names(first + 1):  # as R writes tables
-        names = ["", *names]
-    elif len(names) < sample.width or _extent(names) > sample.usual:
+        return ["", *names]
+    if len(names) < sample.width or _extent(names) > sample.usual:
         raise ValueError(
             f"{source}, row {number} has {counted(len(names), 'name')}, but the rows below it have "
-            f"{sample.width} cells. Give each column one name, or pass --skip {number} if it is a title."
+            f"{sample.width} cells. Name each column once, or pass --skip {number} for a title."
         )
-    width = max(sample.width, _extent(names))
-    return Layout(number, width, distinct_names(names[:width]), notes)
+    return names
 
 
 def distinct_names(names: Sequence[str]) -> tuple[str, ...]:
