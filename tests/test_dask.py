@@ -199,24 +199,31 @@ def test_a_worker_runs_one_search_at_a_time_on_its_own_threads(client):
     assert [threads for *_, threads in visits] == [2, 2]
 
 
-def test_predict_is_lazy_from_parquet_to_parquet_and_opens_the_model_once(client, tmp_path):
+@pytest.mark.parametrize("as_array", [False, True])
+def test_predict_is_lazy_and_opens_the_model_once_on_each_worker(as_array, client, tmp_path):
     class Counted(gknn.KNeighborsClassifier):
         def __setstate__(self, state):
-            (tmp_path / "opened" / f"{os.getpid()}-{time.monotonic_ns()}").touch()
+            (tmp_path / f"{os.getpid()}-{time.monotonic_ns()}").touch()
             super().__setstate__(state)
 
-    (tmp_path / "opened").mkdir()
-    model = Counted(scale="zscore").fit(pd.DataFrame(X, columns=COLUMNS), Y)
-    frame(X + 0.4, 12).to_parquet(tmp_path / "in")
+    queries = frame(X, 12).to_dask_array() if as_array else frame(X, 12)
+    model = Counted().fit(X if as_array else pd.DataFrame(X, columns=COLUMNS), Y)
+    labels = gknn.dask.predict(model, queries)
+    assert not list(tmp_path.iterdir())
+    assert list(labels.compute()) == list(model.predict(queries.compute()))
+    workers = [int(path.name.split("-")[0]) for path in tmp_path.iterdir()]
+    assert len(workers) == len(set(workers))
+    assert set(workers) <= set(client.run(os.getpid).values())
+
+
+def test_predict_from_parquet_to_parquet(client, tmp_path):
+    model = gknn.KNeighborsClassifier(scale="zscore").fit(pd.DataFrame(X, columns=COLUMNS), Y)
+    frame(X + 0.4, 5).to_parquet(tmp_path / "in")
     labels = gknn.dask.predict(model, dd.read_parquet(tmp_path / "in"))
-    assert not list((tmp_path / "opened").iterdir())
     labels.to_frame().to_parquet(tmp_path / "out")
     written = pd.read_parquet(tmp_path / "out").sort_index()
     assert written.index.tolist() == list(range(0, 2000, 10))
     assert written["prediction"].tolist() == list(model.predict(frame(X + 0.4, 1).compute()))
-    workers = [int(path.name.split("-")[0]) for path in (tmp_path / "opened").iterdir()]
-    assert len(workers) == len(set(workers))
-    assert set(workers) <= set(client.run(os.getpid).values())
 
 
 @pytest.mark.parametrize(
