@@ -81,10 +81,13 @@ def best_time(action: Callable[[], np.ndarray], runs: int) -> tuple[float, np.nd
 
 
 def main() -> None:
+    for n_features in (32, 64, 128):  # compiling happens once per install, so it is not timed
+        rows, _ = dataset(5000, n_features)
+        gknn.Index(rows, backend="numpy", algorithm="int8").search(rows, 5)
     print("| Task | gknn (ms) | scikit-learn (ms) | Speed-up | Answers that differ |")
     print("|---|--:|--:|--:|--:|")
     for case in cases():
-        ours, answer = best_time(case.ours, case.runs + 3)  # the first runs may compile
+        ours, answer = best_time(case.ours, case.runs + 1)
         timed = [best_time(setting, case.runs) for setting in case.theirs]
         theirs, exact = min(seconds for seconds, _ in timed), timed[-1][1]
         wrong = np.count_nonzero(~np.isclose(answer, exact, rtol=1e-12))
