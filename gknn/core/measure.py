@@ -19,7 +19,8 @@ def fold(terms: Array, peak: bool = False) -> Array:
     width = len(terms)
     while width > 1:
         half = width // 2
-        combine(terms[:half], terms[width - half : width], out=terms[:half])
+        front = terms[:half]  # one object: CuPy copies an operand that merely overlaps `out`
+        combine(front, terms[width - half : width], out=front)
         width -= half
     return terms[0]
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gknn import backends
-from gknn.backends import Array, as_array, like, move, namespace, to_host
+from gknn.backends import Array, as_array, kind_of, like, move, namespace, to_host
 from gknn.core.checks import as_rows, check_count, check_k
 from gknn.core.layout import is_sparse, row_cells, stack
 from gknn.core.resolve import resolve
@@ -19,6 +19,7 @@ from gknn.threads import slices, thread_count
 
 LEAST_MEMORY = 1 << 20
 BATCH_SECONDS = 0.5  # between reports of progress
+UPLOAD_BYTES = 1 << 25  # of host queries in a batch for a GPU, which works while the next is copied
 
 # The threads that a scheduler, such as Dask's, has granted to the calling task.
 thread_share: ContextVar[int | None] = ContextVar("thread_share", default=None)
@@ -82,7 +83,7 @@ class Index:
         rows = as_rows(X, "X")
         self.backend = backends.select(backend, rows)
         self.n_features: int = rows.shape[1]
-        self._kind = X[:0].copy() if namespace(X) is not np else None  # of results for Q=None
+        self._kind = kind_of(X)  # of results for Q=None
         with self.backend.active():
             self.metric = resolve(metric, p, metric_params, rows)
         self.params["metric_params"] = self.metric.params or None  # with any that were learned
@@ -195,6 +196,8 @@ class Index:
         result = Found(home.empty((m, k)), home.empty((m, k), np.int64))
         # Half of the memory is for a batch and its results, and half for the screen.
         fitting = resources.memory / 2 / (96 * k + 24 * self._query_cells(queries) + 64)
+        if home is not xp:
+            fitting = min(fitting, UPLOAD_BYTES / (self.n_features * queries.dtype.itemsize))
         resources = resources._replace(memory=resources.memory // 2)
 
         for part in parts:

@@ -30,9 +30,11 @@ def inspect(
     def check(some: slice) -> list[Span]:
         spans = []
         for piece in pieces[some]:
-            spans.append(check_piece(rows[piece], name, piece.start, metric.allow_nan))
+            # The check waits for a GPU, so the copy is over before the caller can edit the rows.
             if copy_to is not None:
-                copy_to[piece] = move(rows[piece], namespace(copy_to))
+                with np.errstate(over="ignore"):
+                    copy_to[piece] = move(rows[piece], namespace(copy_to))
+            spans.append(check_piece(rows[piece], name, piece.start, metric.allow_nan))
         return spans
 
     spans = run(check, slices(len(pieces), 16), resources.threads if on_host else 1)

@@ -41,6 +41,16 @@ FAR = 2.0**120  # the score of padding
 GROUP = 16  # scores are first looked at through the least of each group of so many
 
 
+def frame(space: Space, room: int, size: float = 1.0) -> tuple[Array, float]:
+    """Return a centre for the rows, and a power of two that brings most to within `size`."""
+    stride = -(-len(space.points) // max(3, min(63, room // (8 * space.width))))
+    sample = to_host(space.rows(slice(None, None, stride)))
+    centre = np.sort(sample, axis=0)[len(sample) // 2]
+    sizes = np.sort(np.abs(sample - centre).max(axis=1))
+    typical = sizes[len(sizes) * 3 // 4] or sizes[-1]
+    return space.xp.asarray(centre), ldexp(size, min(400, -frexp(typical)[1]))
+
+
 class Matmul64(Screen):
     """Scores in float64: for the GPU, where float32 products may be TF32, and for hard data."""
 
@@ -53,12 +63,7 @@ class Matmul64(Screen):
         xp = self.xp = resources.backend.xp
         self.space = space = Space(points)
         self.g = 2 * (space.width + 16) * self.roundoff
-        n_sampled = max(3, min(63, resources.tile_bytes // (8 * space.width)))
-        sample = to_host(space.rows(slice(None, None, -(-len(points) // n_sampled))))
-        centre = np.sort(sample, axis=0)[len(sample) // 2]
-        self.centre = xp.asarray(centre)
-        typical = np.sort(np.abs(sample - centre).max(axis=1))[len(sample) * 3 // 4]
-        self.scale = ldexp(1.0, min(400, -frexp(typical)[1]))
+        self.centre, self.scale = frame(space, resources.tile_bytes)
         self.table = xp.zeros((-(-len(points) // GROUP) * GROUP, space.width + 1), self.dtype)
         self.table[:, -1] = FAR
         self.unscored = xp.empty(len(points), bool)

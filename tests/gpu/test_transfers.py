@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import gknn
-from gknn import backends
+from gknn import backends, progress
 from gknn.backends import as_array, like, tensors, to_host, upload
 
 from .install import OBSTACLE
@@ -44,9 +44,12 @@ def test_the_next_array_is_copied_while_this_one_is_in_use(cupy, monkeypatch):
     assert threading.active_count() == n_threads
 
 
-def test_host_queries_in_many_batches(cupy):
-    queries = RNG.normal(size=(3000, 8))
-    found = gknn.Index(X, backend="cupy", memory_limit=1 << 20).search(queries, 3)
+def test_many_host_queries_go_in_batches(cupy, monkeypatch):
+    queries, batches = RNG.normal(size=(3000, 8)), []
+    monkeypatch.setattr("gknn.index.UPLOAD_BYTES", queries.nbytes // 3)
+    with progress.watching(lambda screen, n_queries: batches.append(n_queries)):
+        found = gknn.Index(X, backend="cupy").search(queries, 3)
+    assert batches == [1000] * 3
     np.testing.assert_array_equal(found, expected(X, queries))
 
 

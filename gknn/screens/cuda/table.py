@@ -1,13 +1,14 @@
 """Rows and queries in fp16, as the tensor cores read them."""
 
-from math import frexp, gcd, ldexp, sqrt
+from math import gcd, sqrt
 from typing import NamedTuple
 
 import numpy as np
 
-from gknn.backends import Array, to_host
+from gknn.backends import Array
 from gknn.core.points import Points
 from gknn.screens.cuda.kernels import CHUNK, FAR, THREADS, TILE, Kernels
+from gknn.screens.matmul import frame
 from gknn.screens.space import Space
 from gknn.threads import slices
 
@@ -18,16 +19,6 @@ GOLDEN = (sqrt(5) - 1) / 2
 def padded(n: int, multiple: int) -> int:
     """Round `n` up to a `multiple`."""
     return -(-n // multiple) * multiple
-
-
-def frame(space: Space, room: int) -> tuple[Array, float]:
-    """Return a centre for the rows, and a power of two that brings most to within `TYPICAL`."""
-    stride = -(-len(space.points) // max(3, min(63, room // (8 * space.width))))
-    sample = to_host(space.rows(slice(None, None, stride)))
-    centre = np.sort(sample, axis=0)[len(sample) // 2]
-    sizes = np.sort(np.abs(sample - centre).max(axis=1))
-    typical = sizes[len(sizes) * 3 // 4] or sizes[-1]
-    return space.xp.asarray(centre), ldexp(TYPICAL, min(400, -frexp(typical)[1]))
 
 
 class Rounded(NamedTuple):
@@ -55,7 +46,7 @@ class Table:
         self.n_rows, self.n_tiles = n, padded(n, TILE) // TILE
         self.n_chunks = padded(width, CHUNK) // CHUNK
         self.step = next(step for step in range(int(n * GOLDEN), n + 1) if gcd(step, n) == 1)
-        self.centre, self.scale = fixed or frame(self.space, room)
+        self.centre, self.scale = fixed or frame(self.space, room, TYPICAL)
         # Where the values are the coordinates, the kernel reads them as they are.
         self._is_plain = self.space.divisors is None and self.space.lifts is None
 
