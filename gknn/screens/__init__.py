@@ -57,7 +57,7 @@ def choose(
         return min(named, key=seconds)
     best = min((screen for screen in able if not screen.compiled), key=seconds)
     least = seconds(best)
-    for screen in able:
-        if screen.compiled and (wait := startup.seconds(screen.__name__, job.points)) < least:
+    for screen in (screen for screen in able if screen.compiled):
+        if (wait := job.share * startup.seconds(screen.__name__, job.points)) < least:
             least, best = min((least, best), (wait + seconds(screen), screen), key=lambda s: s[0])
     return best

@@ -15,7 +15,8 @@ from gknn.core.points import Points
 IMPORT_SECONDS = 0.5  # to import Numba and set it up
 LOAD_SECONDS = 0.03  # to read a screen's kernels from the cache
 # Compiling takes several times this, but only once on a machine, and every later job gains.
-COMPILE_SECONDS = 1.5
+COMPILE_SECONDS = 1.0
+SMALL_SECONDS = 0.15  # a job that would gain less never waits for the compiler
 
 _started: set[str] = set()
 _spent = 0.0
@@ -39,14 +40,14 @@ def directory() -> Path:
 def seconds(screen: str, points: Points) -> float:
     """Return what it costs to start `screen` for such points.
 
-    Time already spent without compiled kernels counts against loading them, so that a long run of
-    small jobs gets them in the end. It never counts against compiling them.
+    Time already spent without compiled kernels counts against it, so that a run of jobs gets them
+    in the end.
     """
     variant = _variant(screen, points)
     if variant in _started:
         return 0.0
     if not os.path.exists(directory() / variant):
-        return COMPILE_SECONDS
+        return max(SMALL_SECONDS, COMPILE_SECONDS - _spent)
     return max(0.0, (LOAD_SECONDS if _started else IMPORT_SECONDS) - _spent)
 
 

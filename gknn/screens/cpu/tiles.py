@@ -58,7 +58,7 @@ def _pick(b: ir.IRBuilder, sign: str, x: ir.Value, y: ir.Value, signed: bool = T
     return b.select((b.icmp_signed if signed else b.icmp_unsigned)(sign, x, y), x, y)
 
 
-def _add_products(b: ir.IRBuilder, isa: Any, sums: ir.Value, x: ir.Value, q: ir.Value) -> ir.Value:
+def add_products(b: ir.IRBuilder, isa: Any, sums: ir.Value, x: ir.Value, q: ir.Value) -> ir.Value:
     """Emit `sums` plus, in each lane, the dot product of four bytes of `x` and of `q`."""
     words, n = sums.type, isa.lanes
     if isa in (sets.AVX512_VNNI, sets.AVX_VNNI):
@@ -84,10 +84,10 @@ def _step(b: ir.IRBuilder, shape: dict, sums: ir.Value, x: ir.Value, q: ir.Value
     isa, octets = shape["isa"], ir.VectorType(I8, 4 * sums.type.count)
     x, q = b.bitcast(x, octets), b.bitcast(q, octets)
     if shape["norm"] == EUCLIDEAN:
-        return _add_products(b, isa, sums, x, q)
+        return add_products(b, isa, sums, x, q)
     if shape["norm"] == MANHATTAN:
         least = _pick(b, "<", x, q, signed=not shape["bias"])
-        return _add_products(b, isa, sums, least, octets([1] * octets.count))
+        return add_products(b, isa, sums, least, octets([1] * octets.count))
     gaps = call(b, f"llvm.abs.v{octets.count}i8", octets, b.sub(x, q), ir.IntType(1)(0))
     return b.bitcast(_pick(b, ">", b.bitcast(sums, octets), gaps), sums.type)
 

@@ -1,0 +1,118 @@
+"""Times one section of `workloads` in this process, checks the answers, and prints Markdown."""
+
+import sys
+import time
+from statistics import geometric_mean
+from typing import Any
+
+import numpy as np
+
+import gknn
+from benchmarks import peers
+from benchmarks.workloads import SECTIONS, Row, Section
+
+CHECKED = 200  # queries, spread over each task, on which answers are compared
+OURS = {"Index": peers.index, "estimator": peers.estimator}
+
+
+def best_time(contender: peers.Contender, batch: int | None = None, budget: float = 1.5) -> tuple[float, Any]:
+    """Return the least of at least two timings, and of as many as fit in `budget`; and the answer.
+
+    Anything slower than 4 s is timed once.
+    """
+    (build, Q), times = contender, []
+    search = build() if batch else None
+    while not times or (sum(times) < budget or (len(times) < 2 and times[0] < 4)):
+        answer, began = None, time.perf_counter()
+        if batch:
+            answer = np.vstack([search(Q[i : i + batch]) for i in range(0, 40, batch)])
+        else:
+            answer = build()(Q)
+        times.append(time.perf_counter() - began)
+    time.sleep(0.2)  # for its threads to stop spinning
+    return min(times) * (batch / 40 if batch else 1), answer
+
+
+def count_wrong(task: peers.Task, answers: dict[str, Any]) -> dict[str, int]:
+    """Count, for each library, the rows that it should not have given or, in a radius, missed.
+
+    The judge is the reference. A tie with the k-th neighbour is not wrong.
+    """
+    Q, m = task.X if task.Q is None else task.Q, len(answers["Index"])
+    picks = np.unique(np.linspace(0, m - 1, min(CHECKED, int(3e9 / task.X.size) + 8), dtype=int))
+    judge = gknn.Index(task.X, task.metric, backend="numpy", algorithm="reference")
+    wrong = dict.fromkeys(answers, 0)
+    if task.radius is not None:
+        for q, truth in zip(picks, judge.within(Q[picks], task.radius)[1], strict=True):
+            for name, answer in answers.items():
+                wrong[name] += len(set(truth) ^ set(answer[q]))
+        return wrong
+    distances, rows = judge.search(Q[picks], task.k + (task.Q is None))
+    for q, bar, truth in zip(picks, distances[:, -1], rows, strict=True):
+        for name, answer in answers.items():
+            if len(others := np.setdiff1d(answer[q], truth)):
+                found = gknn.Index(task.X[others], task.metric, algorithm="reference")
+                beyond = found.search(Q[q : q + 1], len(others))[0] > bar
+                wrong[name] += len(others) if name in OURS else int(beyond.sum())
+    return wrong
+
+
+def load(row: Row) -> peers.Task:
+    X, Q = row.load()
+    return peers.Task(X, None if row.itself else Q, **row.options)
+
+
+def label(row: Row, task: peers.Task) -> str:
+    m = row.batch or len(task.X if task.Q is None else task.Q)
+    notes = [f"{value}" if key == "metric" else f"{key} = {value}" for key, value in row.options.items()]
+    name = ", ".join([row.name, *notes, *["self"] * row.itself])
+    return f"{name} | {len(task.X):,} × {m:,} × {task.X.shape[1]:,}, {task.X.dtype}"  # noqa: RUF001
+
+
+def milliseconds(seconds: float) -> str:
+    return f"{seconds * 1e3:,.{0 if seconds >= 0.02 else 1 if seconds >= 0.002 else 2}f}"
+
+
+def time_row(row: Row, section: Section, names: list[str]) -> tuple[str, float]:
+    task = load(row)
+    contenders = OURS | {name: peers.PEERS[name] for name in row.peers or section.peers}
+    for screen in ("int8", "tree"):  # as on a machine that has run large jobs before
+        try:
+            build, _ = peers.index(task, screen)
+            build()(task.X[:2000] if task.Q is None else task.Q[:2000])
+        except ValueError:
+            continue
+    timed = {name: best_time(make(task), row.batch) for name, make in contenders.items()}
+    wrong = count_wrong(task, {name: answer for name, (_, answer) in timed.items()})
+    if any(wrong[name] for name in OURS):
+        raise AssertionError(f"gknn is wrong on {row.name}")
+    ratio = min(timed[name][0] for name in timed if name not in OURS) / timed["Index"][0]
+    cells = [
+        milliseconds(timed[name][0]) + (f" ({wrong[name]})" if wrong[name] else "")
+        if name in timed
+        else ""
+        for name in names
+    ]
+    return f"| {label(row, task)} | {' | '.join(cells)} | **{ratio:.1f}x** |", ratio
+
+
+def main(name: str, *only: str) -> None:
+    section, ratios = SECTIONS[name], []
+    rivals = [peer for row in section.rows for peer in row.peers or section.peers]
+    names = [*OURS, *dict.fromkeys(rivals)]
+    print(f"| Data | Shape | {' | '.join(names)} | Lead |\n|---|---|{'--:|' * (len(names) + 1)}")
+    for i, row in enumerate(section.rows):
+        if not only or str(i) in only:
+            try:
+                line, ratio = time_row(row, section, names)
+            except (FileNotFoundError, ImportError) as error:
+                print(f"Skipped {row.name}: {error}", file=sys.stderr)
+                continue
+            print(line, flush=True)
+            ratios.append(ratio)
+    print(f"\nGeometric mean {geometric_mean(ratios):.1f}x, least {min(ratios):.1f}x.", end=" ")
+    print(f"Target: {section.target}.")
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -1,0 +1,144 @@
+"""What is timed, beside whom, and by how much gknn aims to win."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
+
+from benchmarks import datasets
+
+
+class Row(NamedTuple):
+    name: str
+    load: Callable[[], datasets.Split]
+    options: dict[str, Any]  # of its `peers.Task`
+    peers: tuple[str, ...] | None = None  # if not its section's
+    batch: int | None = None  # time only searches, of so many queries each, on a built index
+    itself: bool = False  # every row against the others
+
+
+class Section(NamedTuple):
+    title: str
+    target: str
+    peers: tuple[str, ...]
+    rows: list[Row]
+    avx2: bool = False
+
+
+def real(name: str, load: Any, peers: Any = None, batch: Any = None, **options: Any) -> Row:
+    return Row(name, load, options, peers, batch, options.pop("itself", False))
+
+
+def made(kind: str, n: int, m: int, d: int, dtype: str = "float32", **options: Any) -> Row:
+    return real(kind, partial(datasets.generated, kind, n, m, d, dtype), **options)
+
+
+FLAT = ("Faiss", "intelex")
+TREES = ("pykdtree", "cKDTree")
+BATCHES = [
+    real("MNIST", datasets.mnist),
+    real("MNIST", datasets.mnist, metric="cosine"),
+    real("sentence embeddings", datasets.sentences, metric="cosine"),
+    real("covertype, z-scored", datasets.covertype),
+    made("normal", 200_000, 5000, 16),
+    made("normal", 200_000, 5000, 32, metric="cosine"),
+    made("normal", 100_000, 5000, 64, "float64"),
+    made("normal", 100_000, 5000, 128),
+    made("normal", 50_000, 5000, 1024, metric="cosine"),
+    made("low-rank", 100_000, 5000, 256),
+    made("log-normal", 100_000, 5000, 64),
+    made("clustered", 100_000, 5000, 64),
+]
+
+SECTIONS = {
+    "batch": Section(
+        "Batches", "6x as a geometric mean, none under 2x", (*FLAT, "scikit-learn"), BATCHES
+    ),
+    "few": Section(
+        "Few features",
+        "2x",
+        TREES,
+        [
+            real("lidar scan", datasets.lidar, itself=True),
+            made("uniform", 1_000_000, 500_000, 2, k=1),
+            made("uniform", 1_000_000, 1_000_000, 3, "float64"),
+            made("uniform", 1_000_000, 50_000, 6, "float64"),
+            made("uniform", 1_000_000, 5000, 12),
+            made("correlated", 300_000, 100_000, 8, "float64"),
+            made("correlated", 300_000, 100_000, 12),
+        ],
+    ),
+    "online": Section(
+        "One query, and ten, on a built index",
+        "2x",
+        ("Faiss",),
+        [
+            row
+            for batch in (1, 10)
+            for row in (
+                real("MNIST", datasets.mnist, batch=batch),
+                real("sentence embeddings", datasets.sentences, metric="cosine", batch=batch),
+                made("normal", 1_000_000, 1000, 128, batch=batch),
+                made("normal", 50_000, 1000, 32, batch=batch),
+            )
+        ],
+    ),
+    "many": Section(
+        "Many neighbours",
+        "2x",
+        FLAT,
+        [
+            real("MNIST", datasets.mnist, k=100),
+            real("sentence embeddings", datasets.sentences, metric="cosine", k=200),
+            made("normal", 200_000, 3000, 32, k=100),
+            made("normal", 100_000, 3000, 128, k=1000),
+            made("normal", 200_000, 3000, 32, k=1000),
+        ],
+    ),
+    "norms": Section(
+        "Manhattan and Chebyshev",
+        "2x",
+        FLAT,
+        [
+            real("covertype, z-scored", datasets.covertype, metric="manhattan"),
+            made("normal", 100_000, 2000, 16, metric="manhattan"),
+            made("log-normal", 100_000, 2000, 64, metric="manhattan"),
+            made("normal", 30_000, 1000, 512, metric="manhattan"),
+            made("normal", 100_000, 2000, 16, metric="chebyshev"),
+            made("normal", 50_000, 2000, 128, metric="chebyshev"),
+        ],
+    ),
+    "radius": Section(
+        "Radius search, and every row against the others",
+        "2x",
+        ("Faiss", "scikit-learn"),
+        [
+            real("lidar scan", datasets.lidar, ("cKDTree", "scikit-learn"), radius=0.1),
+            made("normal", 100_000, 5000, 32, radius=5.0),
+            made("normal", 100_000, 5000, 128, radius=12.7),
+            made("normal", 30_000, 1, 64, itself=True),
+            real("covertype, z-scored", datasets.covertype, itself=True),
+        ],
+    ),
+    "ties": Section(
+        "Ties and duplicates",
+        "never slower",
+        FLAT,
+        [
+            real("letter recognition", datasets.letters, (*FLAT, *TREES)),
+            made("binary", 100_000, 5000, 10, "uint8", peers=(*FLAT, *TREES)),
+            made("binary", 100_000, 5000, 64, "uint8"),
+            made("all equal", 100_000, 5000, 32),
+        ],
+    ),
+    "small": Section(
+        "A thousand rows, warm",
+        "2x",
+        ("scikit-learn",),
+        [
+            made("normal", 1000, 100, 3, "float64", k=5),
+            made("normal", 1000, 1000, 16, "float64", k=5),
+            made("normal", 1000, 200, 64, "float64", k=5),
+        ],
+    ),
+    "avx2": Section("Batches with AVX2 only", "2x as a geometric mean", ("Faiss",), BATCHES, True),
+}
