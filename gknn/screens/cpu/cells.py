@@ -14,7 +14,7 @@ from gknn.screens.cpu.jit import helper, kernel, larger, plus
 Vector = np.ndarray
 SKETCH = 32  # features in a sketch
 ROWS_PER_SAMPLE = 24
-MOST_SAMPLES = 16384
+FIRST_SAMPLES, MOST_SAMPLES = 1536, 16384
 LEAST_TO_SPLIT = 20  # samples
 WORTHWHILE = 0.45  # a node is split if its leaves hold less than this share of its scatter
 LEFT, FIRST, LAST, CELL = range(4)  # of a node; its right child follows its left
@@ -38,9 +38,18 @@ class Cells(NamedTuple):
 
 
 def find_cells(source: Source, width: int) -> Cells:
-    """Learn cells from a sample of the rows."""
-    n, random = len(source.values), np.random.default_rng(0)
+    """Learn cells from a sample of the rows: a small one, unless that shows them to be worthwhile."""
+    n = len(source.values)
     n_samples = min(max(n // ROWS_PER_SAMPLE, min(n, 256)), MOST_SAMPLES, 16 + (1 << 21) // width)
+    if n_samples > 1.5 * FIRST_SAMPLES:
+        cells = _learn(source, width, FIRST_SAMPLES, WORTHWHILE + 0.1)
+        if len(cells.centres) == 1:
+            return cells
+    return _learn(source, width, n_samples, WORTHWHILE)
+
+
+def _learn(source: Source, width: int, n_samples: int, worthwhile: float) -> Cells:
+    n, random = len(source.values), np.random.default_rng(0)
     picks = random.integers(n, size=n_samples)
     signs, scratch = random.integers(2, size=width) * 2.0 - 1, np.empty(width)
     sketches = np.empty((n_samples, SKETCH))
@@ -48,7 +57,8 @@ def find_cells(source: Source, width: int) -> Cells:
 
     nodes, planes = np.zeros((n_samples, 4), np.int64), np.zeros((n_samples, SKETCH + 1))
     order, scatter = np.arange(n_samples), np.empty((2, n_samples))
-    n_nodes, n_cells = _grow(sketches, order, nodes, planes, scatter, np.empty((2, SKETCH)))
+    means = np.empty((2, SKETCH))
+    n_nodes, n_cells = _grow(sketches, order, worthwhile, nodes, planes, scatter, means)
     nodes, planes = nodes[:n_nodes].copy(), planes[:n_nodes].copy()
     cells = Cells(signs, nodes, planes, np.zeros((n_cells, width)))
     _average(source, picks[order], cells, scratch)
@@ -156,7 +166,7 @@ def _bisect(sketches: Vector, members: Vector, means: Vector, plane: Vector) -> 
 
 @kernel
 def _grow(
-    sketches: Vector, order: Vector, nodes: Vector, planes: Vector, scatter: Vector, means: Vector
+    sketches: Vector, order: Vector, worthwhile: float, nodes: Vector, planes: Vector, scatter: Vector, means: Vector
 ) -> tuple[int, int]:
     """Grow the whole tree, then keep the splits that pay. Return the counts of nodes and cells."""
     own, in_leaves = scatter[0], scatter[1]
@@ -188,7 +198,7 @@ def _grow(
     nodes[0, CELL], n_cells = -1, 0
     for node in range(n_nodes):
         if nodes[node, CELL] == -1:
-            if in_leaves[node] < WORTHWHILE * own[node]:
+            if in_leaves[node] < worthwhile * own[node]:
                 nodes[nodes[node, LEFT], CELL] = nodes[nodes[node, LEFT] + 1, CELL] = -1
             else:
                 nodes[node, CELL], n_cells = n_cells, n_cells + 1

@@ -22,6 +22,9 @@ from gknn.threads import run, slices
 Vector = np.ndarray
 PAD = 2.0**-20  # of a vector's size, added to its error: it outweighs all float64 rounding
 LEAST = 2.0**-480  # added to each error and step: it outweighs all that underflows
+# Rows are sorted by a key of their cell, the first 20 bits of their size, and their number.
+CELL_BIT, SIZE_BIT = 50, 30
+BLUR = 2.0**-8  # sizes that are closer than this may be out of order
 
 
 class Codes(NamedTuple):
@@ -46,55 +49,51 @@ def encode_rows(shape: Any, source: Source, resources: Resources) -> tuple[Cells
     """Group, sort and encode the rows."""
     n, width = len(source.values), source.values.shape[1] + bool(len(source.lifts))
     cells, steps = find_cells(source, width), -(-width // 4)
-    keys, tops = np.empty(n, np.uint64), np.empty(n)
+    keys, tops = np.empty(n, np.int64), np.empty(n)
+    most = min((1 << 20) / width, max(n / (4 * resources.threads), 2048))  # rows in a task
 
     def survey(some: slice) -> None:
         scratch = np.empty(width), np.empty(SKETCH)
         _survey(shape, source, cells, some.start, keys[some], tops[some], *scratch)
 
-    run(survey, slices(n, (1 << 19) / width), resources.threads)
+    run(survey, slices(n, most), resources.threads)
     keys.sort()
-    order = (keys & np.uint64((1 << 30) - 1)).view(np.int64)
-    homes, tops = (keys >> np.uint64(50)).view(np.int64), tops[order]
-    is_first = np.diff(homes, prepend=-1) != 0
-    if shape.norm != EUCLIDEAN:
-        sorted_tops = (keys >> np.uint64(30) << np.uint64(44) >> np.uint64(1)).view(np.float64)
-        is_first |= np.diff(_octaves(shape, sorted_tops, np.flatnonzero(is_first)), prepend=0) != 0
-    firsts = np.flatnonzero(is_first)
-    sizes = np.diff(firsts, append=n)
-    zone_tiles = -(-sizes // shape.rows)
-    starts = np.concatenate([[0], np.cumsum(zone_tiles)])
-    n_tiles = int(starts[-1])
-
-    places = np.arange(n) + np.repeat(starts[:-1] * shape.rows - firsts, sizes)
-    rows, tiles = np.full((n_tiles, shape.rows), -1, np.int32), np.empty((n_tiles, t.SLOTS))
-    rows.ravel()[places] = order
-    if shape.norm == EUCLIDEAN:
-        tops = np.maximum.reduceat(tops, np.flatnonzero(places % shape.rows == 0))
-    else:  # these norms need rows and queries in the same steps, so a zone has only one
-        tops = np.repeat(np.maximum.reduceat(tops, firsts), zone_tiles)
-    tiles[:, t.STEP] = tops * ((1 + PAD) / shape.levels) + LEAST
-    words = aligned((n_tiles, steps, shape.rows), np.int32)
-    codes = Codes(words, rows, aligned(rows.shape, np.int32), tiles, starts, homes[firsts])
-    tile_cells = np.repeat(codes.zone_cells, zone_tiles)
+    firsts = _zones(shape, keys, len(cells.centres))
+    starts = np.concatenate([[0], np.cumsum(-(-np.diff(firsts) // shape.rows))])
+    size = int(starts[-1]), shape.rows
+    codes = Codes(
+        aligned((size[0], steps, shape.rows), np.int32),
+        np.empty(size, np.int32),
+        aligned(size, np.int32),
+        np.empty((size[0], t.SLOTS)),
+        starts,
+        keys[firsts[:-1]] >> CELL_BIT,
+    )
+    zones = np.repeat(np.arange(len(starts) - 1), np.diff(starts))
 
     def encode(some: slice) -> None:
+        _fill_tiles(shape, codes, keys, firsts, tops, zones[some], some.start)
         scratch = np.empty(width), np.zeros(4 * steps, np.int8)
-        _encode_tiles(shape, source, cells, codes, some.start, tile_cells[some], *scratch)
+        _encode_tiles(shape, source, cells, codes, zones[some], some.start, *scratch)
 
-    run(encode, slices(n_tiles, (1 << 19) / (width * shape.rows)), resources.threads)
+    run(encode, slices(len(zones), most / shape.rows), resources.threads)
     return cells, codes
 
 
-def _octaves(shape: Any, tops: Vector, firsts: Vector) -> Vector:
-    """Return how many doublings each row's widest gap lies beyond those usual in its cell.
+def _zones(shape: Any, keys: Vector, n_cells: int) -> Vector:
+    """Return where each zone starts among the sorted keys, and where the last ends.
 
-    Clipping a query costs the Manhattan bound nothing, so its innermost zone can be the tighter.
+    Manhattan and Chebyshev need one step for a whole zone, so a new one starts wherever sizes have
+    doubled again beyond the usual. Clipping a query costs the Manhattan bound nothing, so its
+    innermost zone can be the tighter.
     """
-    sizes = np.diff(firsts, append=len(tops))
-    twentieths = 4 if shape.norm == MANHATTAN else 16
-    usual = np.repeat(tops[firsts + sizes * twentieths // 20], sizes) + LEAST
-    return np.frexp(np.maximum(tops / usual, 1.0))[1]
+    firsts = np.unique(np.append(np.searchsorted(keys, np.arange(n_cells) << CELL_BIT), len(keys)))
+    if shape.norm == EUCLIDEAN:
+        return firsts
+    fifths = 1 if shape.norm == MANHATTAN else 4
+    usual = keys[firsts[:-1] + np.diff(firsts) * fifths // 5]
+    doubled = usual[:, None] + (np.arange(1, 40) << SIZE_BIT + 9)
+    return np.union1d(firsts, np.searchsorted(keys, doubled))
 
 
 @helper
@@ -115,12 +114,12 @@ def _survey(
     point: Vector,
     sketch: Vector,
 ) -> None:
-    """Give each row a key that sorts by cell (14 bits), size (20 bits) and number (30 bits)."""
+    """Give each row its key, and note its widest gap from its centre."""
     for i in range(len(keys)):
         read_row(source, first + i, point)
         cell = cell_of(cells, point, sketch)
         size, tops[i] = size_of(shape, point, cells.centres[cell])
-        keys[i] = (cell << 50) | (np.float64(size).view(np.int64) >> 43 << 30) | (first + i)
+        keys[i] = cell << CELL_BIT | np.float64(size).view(np.int64) >> 43 << SIZE_BIT | first + i
 
 
 @helper
@@ -151,24 +150,37 @@ def _round(
 
 
 @kernel
+def _fill_tiles(
+    shape: Any, codes: Codes, keys: Vector, firsts: Vector, tops: Vector, zones: Vector, first: int
+) -> None:
+    """Deal the sorted rows out to the tiles from `first` on, and choose their steps."""
+    for tile in range(first, first + len(zones)):
+        zone, top = zones[tile - first], 0.0
+        start, end = firsts[zone] + (tile - codes.zone_starts[zone]) * shape.rows, firsts[zone + 1]
+        for lane in range(shape.rows):
+            row = keys[min(start + lane, end - 1)] & ((1 << SIZE_BIT) - 1)
+            codes.rows[tile, lane], top = row if start + lane < end else -1, max(top, tops[row])
+        if shape.norm != EUCLIDEAN:
+            top = tops[keys[end - 1] & ((1 << SIZE_BIT) - 1)] * (1 + BLUR)
+        codes.tiles[tile, t.STEP] = top * ((1 + PAD) / shape.levels) + LEAST
+
+
+@kernel
 def _encode_tiles(
     shape: Any,
     source: Source,
     cells: Cells,
     codes: Codes,
+    zones: Vector,
     first: int,
-    tile_cells: Vector,
     point: Vector,
     octets: Vector,
 ) -> None:
     words, ahead = octets.view(np.int32), max(1, min(12, 1024 // len(point)))
-    places = codes.rows.reshape(-1)
-    for tile in range(first, first + len(tile_cells)):
-        centre, facts, out = (
-            cells.centres[tile_cells[tile - first]],
-            codes.tiles[tile],
-            codes.words[tile],
-        )
+    places = codes.rows.reshape(-1)[: (first + len(zones)) * shape.rows]
+    for tile in range(first, first + len(zones)):
+        centre = cells.centres[codes.zone_cells[zones[tile - first]]]
+        facts, out = codes.tiles[tile], codes.words[tile]
         step, worst, least, inner, outer = facts[t.STEP], 0.0, np.inf, np.inf, 0.0
         for lane in range(shape.rows):
             coming = places[min(tile * shape.rows + lane + ahead, len(places) - 1)]

@@ -16,7 +16,6 @@ from gknn.screens.cpu.jit import (
     helper,
     inlined,
     kernel,
-    prefetch,
 )
 from gknn.threads import run, slices
 
@@ -29,8 +28,8 @@ def compiled(formula: formulas.Formula, width: int = 0) -> Constant:
     """Return `formula` as kernels take it; the tree's are compiled for a `width` too."""
     parts = (*formula.terms, formula.finish, formula.ceiling)
     name = " ".join(getattr(part, "__name__", "") for part in parts) + f" {formula.peak} {width}"
-    terms = formula.terms
-    return Constant(name, formula=formula, n_terms=len(terms), peak=formula.peak, width=width)
+    facts = {"n_terms": len(formula.terms), "peak": formula.peak, "width": width}
+    return Constant(name, formula=formula, grows=formula.ceiling is not None, **facts)
 
 
 def term(formula: Any, i: int, a: float, b: float, p: float) -> Any:
@@ -161,44 +160,6 @@ def settle(distances: Vector, rows: Vector, count: int) -> None:
             _sink(distances, rows, last, 0, distance, row)
     for i in range(count, len(rows)):
         distances[i], rows[i] = np.nan, 0
-
-
-@kernel
-def rank(
-    formula: Any,
-    values: Vector,
-    lengths: Vector,
-    queries: Vector,
-    query_lengths: Vector,
-    shortlists: Vector,
-    counts: Vector,
-    scratch: Vector,
-    distances: Vector,
-    rows: Vector,
-) -> None:
-    """Measure each query's shortlist and keep the nearest. Unit metrics alone give lengths."""
-    width, unit_row = values.shape[1], scratch[1]
-    ahead = max(1, min(12, 4096 // (width * values.itemsize)))
-    for q in range(len(queries)):
-        shortlist, count = shortlists[q, : counts[q]], 0
-        for i in range(-ahead, len(shortlist)):
-            if i + ahead < len(shortlist):
-                prefetch(values[shortlist[i + ahead]])
-            if i < 0:
-                continue
-            row = shortlist[i]
-            if len(lengths):
-                given, length = values[row], lengths[row] if lengths[row] > 0 else 1.0
-                for j in range(width):
-                    unit_row[j] = given[j] / length
-                total_up(formula, 2.0, queries[q], unit_row, 1, scratch)
-            else:
-                total_up(formula, 2.0, queries[q], values[row], 1, scratch)
-            distance = finish(formula, (scratch[0, 0],), width, 2.0)
-            if len(lengths):
-                distance = allow_for_zeros(distance, lengths[row], query_lengths[q])
-            count = offer(distances[q], rows[q], count, distance, row)
-        settle(distances[q], rows[q], count)
 
 
 @kernel

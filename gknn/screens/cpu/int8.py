@@ -30,7 +30,7 @@ Where rows lie near a subspace, it is their projections that are encoded (`axes`
 adds what was left out of the two, as if those parts were at right angles.
 """
 
-from math import sqrt
+from math import ceil, sqrt
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -122,7 +122,9 @@ class Int8(Screen):
         placed = self._place(queries, resources)
         waiting = np.argsort(placed.homes, kind="stable")  # so that a batch visits few cells
         share = 1.0 if self.shape.norm == CHEBYSHEV else min(1.0, 3 / sqrt(self.width))
-        caution, room = (share, 1.05), (640 + 6 * k) * (1 if self.axes is None else 3)
+        stride = max(24, int(n * self.width / (2e5 * k)) & ~7)
+        pilot_k = ceil(k / stride + 3 * sqrt(k / stride) + 1)
+        caution, room = (stride, pilot_k, share, 1.05), (640 + 6 * k) * (1 if self.axes is None else 3)
 
         def attempt(numbers: Array) -> None:
             some, where = queries[numbers], placed.pick(numbers)
@@ -140,7 +142,7 @@ class Int8(Screen):
             waiting = waiting[~proven[waiting]]
             if not len(waiting) or (is_retry and room * 16 > n):
                 break
-            caution, room = (1.25, 2.0), max(room, min(8 * room, n // 8, int(room * fitting)))
+            caution, room = (stride, k, 1.25, 2.0), max(room, min(8 * room, n // 8, int(room * fitting)))
         return found, np.sort(waiting)
 
     def _batches(self, m: int, fitting: float, threads: int) -> list[slice]:
@@ -186,10 +188,10 @@ class Int8(Screen):
         self, queries: Points, placed: Placed, k: int, limits: Array, caution: Any, room: int
     ) -> tuple[Found, Array]:
         """Shortlist and measure. Return the best found, and the radii within which it is sure."""
-        from gknn.screens.cpu import exact, scan
+        from gknn.screens.cpu import exact, ranking, scan
 
         m, metric = len(queries), self.points.metric
-        lists = scan.Shortlists.empty(self._reach(queries, placed, limits), k, room)
+        lists = scan.Shortlists.empty(self._reach(queries, placed, limits), room)
         visitors = scan.Visitors.empty(self.shape, m, self.codes.words.shape[1])
         margins = 2 * (placed.slips + self.space.pad(0.0) * self._stretch)
         guessing = scan.Guessing(k, *caution, margins, placed.tails, self.tails)
@@ -201,17 +203,10 @@ class Int8(Screen):
             if metric.unit:
                 points /= np.where(queries.lengths > 0, queries.lengths, 1.0)[:, None]
         best = Found(np.empty((m, k)), np.empty((m, k), np.int64))
-        exact.rank(
-            exact.compiled(metric.formula),
-            self.values,
-            self.points.lengths if metric.unit else NONE,
-            points,
-            queries.lengths if metric.unit else NONE,
-            lists.rows,
-            lists.counts,
-            np.empty((2, queries.n_features)),
-            *best,
-        )
+        rows = ranking.Rows(self.values, self.points.lengths if metric.unit else NONE)
+        asked = ranking.Rows(points, queries.lengths if metric.unit else NONE)
+        bounds, scratch = (lists, margins, self._stretch), np.empty((2, queries.n_features))
+        ranking.rank(self.shape, exact.compiled(metric.formula), rows, asked, *bounds, scratch, *best)
         return best, lists.radii
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from gknn.screens.cpu import tiles as t
 from gknn.screens.cpu.cells import Cells
-from gknn.screens.cpu.codes import PAD, Codes, aligned, encode_query, size_of
+from gknn.screens.cpu.codes import BLUR, PAD, Codes, aligned, encode_query, size_of
 from gknn.screens.cpu.int8 import EUCLIDEAN
 from gknn.screens.cpu.jit import helper, inlined, kernel, larger, lowest_bit
 
@@ -26,16 +26,18 @@ class Shortlists(NamedTuple):
     guesses: Vector  # (m, room) distances that they are unlikely to exceed
 
     @classmethod
-    def empty(cls, radii: Vector, k: int, room: int) -> "Shortlists":
+    def empty(cls, radii: Vector, room: int) -> "Shortlists":
         m = len(radii)
         lists = np.empty((m, room), np.int32), *np.empty((2, m, room))
-        return cls(radii, np.zeros(m, np.int64), np.full(m, k), *lists)
+        return cls(radii, np.zeros(m, np.int64), np.full(m, 1), *lists)
 
 
 class Guessing(NamedTuple):
     """How to guess at a distance, and which guess sets the radius."""
 
     k: int
+    stride: int  # between the tiles of a pilot sweep
+    pilot_k: int
     error_share: float
     tail_share: float
     margins: Vector  # (m,) added to each guess
@@ -78,7 +80,7 @@ def scan(
     lists: Shortlists,
 ) -> None:
     """Fill `lists`."""
-    n_zones, steps = len(codes.zone_cells), codes.words.shape[1]
+    n_zones, steps, stride = len(codes.zone_cells), codes.words.shape[1], guessing.stride
     run = max(1, min(RUN_TILES, RUN_BYTES // (4 * steps * shape.rows)))
     for visit in range(2 * n_zones):  # each query goes to its own cell first
         zone = visit % n_zones
@@ -91,35 +93,56 @@ def scan(
                 size, _ = size_of(shape, points[q], cells.centres[cell])
                 if _touches(size, lists.radii[q], inner, outer):
                     _admit(shape, points[q], cells.centres[cell], step, visitors, n_visitors)
-                    _seat(visitors, n_visitors, q, lists.radii[q], shape.queries)
+                    _seat(visitors, n_visitors, q, lists.radii[q], shape.queries, shape.queries)
                     n_visitors += 1
 
-        for start in range(first, last if n_visitors else first, run):
-            stop = min(start + run, last)
-            inner, outer = _shell(codes.tiles[start:stop])
-            for group in range(-(-n_visitors // shape.queries)):
-                facts, words = visitors.facts[group], visitors.words[group]
-                present, wanted = min(shape.queries, n_visitors - group * shape.queries), False
-                for i in range(present):
-                    wanted |= _touches(facts[t.SIZE, i], facts[t.RADIUS, i], inner, outer)
-                for tile in range(start, stop if wanted else start):
-                    which = t.score_tile(
-                        shape,
-                        steps,
-                        codes.words[tile],
-                        codes.terms[tile],
-                        codes.tiles[tile],
-                        words,
-                        facts,
-                        visitors.sums,
-                        visitors.masks,
-                    )
-                    while which:
-                        i, which = lowest_bit(which), which & (which - 1)
-                        _collect(shape, codes, tile, visitors, group, i, guessing, lists)
+        if not n_visitors:
+            continue
+        # A pilot sweep of every so-many-th tile finds a radius that about k of all will fall within.
+        has_pilot = visit < n_zones and guessing.pilot_k < guessing.k and last - first >= 2 * stride
+        has_pilot &= zone == 0 or codes.zone_cells[zone - 1] != cell  # the lists are still empty
+        for is_pilot in range(has_pilot, -1, -1):
+            k, hop = (guessing.pilot_k, stride) if is_pilot else (guessing.k, 1)
+            for start in range(first + hop // 2, last, run * hop):
+                tiles = start, min(start + run * hop, last), hop
+                _sweep(shape, codes, tiles, visitors, n_visitors, k, guessing, lists)
+            for seat in range(n_visitors if is_pilot else 0):
+                q = visitors.numbers[seat // shape.queries, seat % shape.queries]
+                _review(lists, q, k)
+                lists.counts[q], lists.review_at[q] = 0, guessing.k
+                _seat(visitors, seat, q, lists.radii[q], 0, shape.queries)
 
     for q in range(len(points)):
         _review(lists, q, guessing.k)
+
+
+@inlined
+def _sweep(
+    shape: Any,
+    codes: Codes,
+    tiles: tuple[int, int, int],
+    visitors: Visitors,
+    n_visitors: int,
+    k: int,
+    guessing: Guessing,
+    lists: Shortlists,
+) -> None:
+    """Score a range of tiles, few enough to stay in the cache, against each group in turn."""
+    (start, stop, hop), steps = tiles, codes.words.shape[1]
+    inner, outer = _shell(codes.tiles[start:stop])
+    for group in range(-(-n_visitors // shape.queries)):
+        facts, words, wanted = visitors.facts[group], visitors.words[group], False
+        for i in range(min(shape.queries, n_visitors - group * shape.queries)):
+            wanted |= _touches(facts[t.SIZE, i], facts[t.RADIUS, i], inner, outer)
+        tile, end = np.uint64(start), np.uint64(stop if wanted else start)
+        while tile < end:
+            rows = codes.words[tile], codes.terms[tile], codes.tiles[tile]
+            sums, masks = visitors.sums, visitors.masks
+            which = t.score_tile(shape, steps, rows[0], rows[1], rows[2], words, facts, sums, masks)
+            while which:
+                i, which = np.uint64(lowest_bit(which)), which & (which - 1)
+                _collect(shape, codes, tile, visitors, np.uint64(group), i, k, guessing, lists)
+            tile += np.uint64(hop)
 
 
 @inlined
@@ -130,8 +153,8 @@ def _touches(size: float, radius: float, inner: float, outer: float) -> bool:
 
 @helper
 def _shell(tiles: Vector) -> tuple[float, float]:
-    """Bound these tiles' distances from their centre; they are sorted to within 1 in 512."""
-    return tiles[0, t.INNER] * (1 - 2.0**-8), tiles[len(tiles) - 1, t.OUTER] * (1 + 2.0**-8)
+    """Bound these tiles' distances from their centre."""
+    return tiles[0, t.INNER] * (1 - BLUR), tiles[len(tiles) - 1, t.OUTER] * (1 + BLUR)
 
 
 @inlined
@@ -146,11 +169,11 @@ def _admit(
 
 
 @inlined
-def _seat(visitors: Visitors, seat: int, q: int, radius: float, group_size: int) -> None:
+def _seat(visitors: Visitors, seat: int, q: int, radius: float, clear_to: int, group_size: int) -> None:
     group, i = divmod(seat, group_size)
     facts = visitors.facts[group]
     visitors.numbers[group, i], facts[t.RADIUS, i] = q, radius + facts[t.QUERY_ERROR, i]
-    for empty in range(i + 1, group_size):
+    for empty in range(i + 1, clear_to):
         _dismiss(facts, empty)
 
 
@@ -168,6 +191,7 @@ def _collect(
     visitors: Visitors,
     group: int,
     i: int,
+    k: int,
     guessing: Guessing,
     lists: Shortlists,
 ) -> None:
@@ -176,23 +200,29 @@ def _collect(
     base, bias, unit = facts[t.BASE, i], facts[t.BIAS, i], step / facts[t.FACTOR, i]
     error = facts[t.QUERY_ERROR, i] + codes.tiles[tile, t.ERROR]
     doubt = guessing.error_share * error + guessing.margins[q] + facts[t.EXCESS, i]
-    radius = lists.radii[q]
+    radius, size, known = lists.radii[q], facts[t.SIZE, i], codes.tiles[tile]
+    slack = facts[t.QUERY_ERROR, i] * (known[t.OUTER] + known[t.ERROR]) + known[t.ERROR] * size
+    shift = (size * size + known[t.INNER] * known[t.INNER] - 2 * slack) - base * (1 + PAD)
+    shift -= PAD * size * size
     rows, lows, guesses = lists.rows[q], lists.lows[q], lists.guesses[q]
     mask, count = visitors.masks[i], lists.counts[q]
     while mask:
         lane, mask = np.uint64(lowest_bit(mask)), mask & (mask - 1)
         distance = base - (visitors.sums[i, lane] - bias) * unit
+        low = distance - error
         if shape.norm == EUCLIDEAN:
+            low = np.sqrt(larger(distance + shift, 0.0))
             distance = np.sqrt(larger(distance + codes.terms[tile, lane] * step * step, 0.0))
+            low = larger(low, distance - error)
         at, row, guess = np.uint64(count), codes.rows[tile, lane], distance
         if len(guessing.row_tails):
             tails = guessing.query_tails[q] + guessing.row_tails[row]
             guess = np.sqrt(distance * distance + guessing.tail_share * tails)
-        rows[at], lows[at], guesses[at] = row, distance - error, guess + doubt
-        count += (distance - error <= radius) & (row >= 0)
+        rows[at], lows[at], guesses[at] = row, low, guess + doubt
+        count += (low <= radius) & (row >= 0)
     lists.counts[q] = count
     if count >= lists.review_at[q]:
-        _review(lists, q, guessing.k)
+        _review(lists, q, k)
         facts[t.RADIUS, i] = lists.radii[q] + facts[t.QUERY_ERROR, i]
         if lists.radii[q] < 0:
             _dismiss(facts, i)
@@ -203,6 +233,7 @@ def _review(lists: Shortlists, q: int, k: int) -> None:
     """Shrink a query's radius to about its k-th guess, and further if its list is still long."""
     rows, lows, guesses, count = lists.rows[q], lists.lows[q], lists.guesses[q], lists.counts[q]
     if count < k:
+        lists.review_at[q] = k
         return
     room = len(rows) - 64  # a tile's rows must always fit
     radius = max(0.0, _about_kth(guesses[:count], k, lists.radii[q]))

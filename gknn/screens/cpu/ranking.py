@@ -1,0 +1,94 @@
+"""Measures the int8 screen's shortlists, and keeps the nearest."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gknn.screens.cpu import exact
+from gknn.screens.cpu.int8 import CHEBYSHEV, EUCLIDEAN
+from gknn.screens.cpu.jit import inlined, kernel, plus, prefetch
+from gknn.screens.cpu.scan import Shortlists
+
+Vector = np.ndarray
+SURE = 1 - 2.0**-30  # a distance that is too far even when shrunk by this is so in any rounding
+UNIT_SURE = 2.0**-40  # and, between unit rows, when this is taken off too
+
+
+class Rows(NamedTuple):
+    """Rows as given, or queries in float64 and of unit length if the metric wants that."""
+
+    values: Vector
+    lengths: Vector  # empty, but for unit metrics
+
+
+@kernel
+def rank(
+    shape: Any,
+    formula: Any,
+    rows: Rows,
+    queries: Rows,
+    lists: Shortlists,
+    margins: Vector,
+    stretch: float,
+    scratch: Vector,
+    distances: Vector,
+    numbers: Vector,
+) -> None:
+    """Measure the likeliest rows first; the k-th of those rules most of the others out.
+
+    A lower bound among the codes, less a query's margin and over `stretch`, is one among rows.
+    """
+    width = rows.values.shape[1]
+    ahead = max(2, min(12, 4096 // (width * rows.values.itemsize)))
+    for q in range(len(distances)):
+        listed, lows, guesses = lists.rows[q], lists.lows[q], lists.guesses[q]
+        n_listed, n_likely, count = lists.counts[q], 0, 0
+        for i in range(n_listed):
+            listed[i], listed[n_likely] = listed[n_likely], listed[i]
+            lows[i], lows[n_likely] = lows[n_likely], lows[i]
+            n_likely += guesses[i] <= lists.radii[q]
+        for is_likely in (True, False):
+            first, last = (0, n_likely) if is_likely else (n_likely, n_likely)
+            kth = exact.farthest(distances[q], count, np.inf)
+            for i in range(n_likely, n_likely if is_likely else n_listed):
+                low = max(lows[i] - margins[q], 0.0) / stretch
+                total = low * low if shape.norm == EUCLIDEAN else low
+                listed[last] = listed[i]
+                last += not formula.grows or exact.finish(formula, (total,), width, 2.0) * SURE <= kth
+            for i in range(first - ahead, last):
+                if i + ahead < last:
+                    prefetch(rows.values[listed[i + ahead]])
+                if i < first:
+                    continue
+                row = listed[i]
+                if formula.grows and shape.norm != CHEBYSHEV and not is_likely and width > 32:
+                    kth = exact.farthest(distances[q], count, np.inf)
+                    if _at_least(formula, rows, row, queries.values[q]) > kth:
+                        continue
+                distance = _distance(formula, rows, row, queries, q, scratch)
+                count = exact.offer(distances[q], numbers[q], count, distance, row)
+        exact.settle(distances[q], numbers[q], count)
+
+
+@inlined
+def _at_least(formula: Any, rows: Rows, row: int, query: Vector) -> float:
+    """Return a little less than a distance, by summing in whatever order is fastest."""
+    given, total, is_unit = rows.values[row], 0.0, len(rows.lengths) > 0
+    factor = 1 / rows.lengths[row] if is_unit and rows.lengths[row] > 0 else 1.0
+    for j in range(len(query)):
+        total = plus(total, exact.term(formula, 0, query[j], given[j] * factor, 2.0))
+    return exact.finish(formula, (total,), len(query), 2.0) * SURE - UNIT_SURE * is_unit
+
+
+@inlined
+def _distance(formula: Any, rows: Rows, row: int, queries: Rows, q: int, scratch: Vector) -> float:
+    given, query, unit_row = rows.values[row], queries.values[q], scratch[1]
+    if not len(rows.lengths):
+        exact.total_up(formula, 2.0, query, given, 1, scratch)
+        return exact.finish(formula, (scratch[0, 0],), len(query), 2.0)
+    length = rows.lengths[row] if rows.lengths[row] > 0 else 1.0
+    for j in range(len(query)):
+        unit_row[j] = given[j] / length
+    exact.total_up(formula, 2.0, query, unit_row, 1, scratch)
+    distance = exact.finish(formula, (scratch[0, 0],), len(query), 2.0)
+    return exact.allow_for_zeros(distance, rows.lengths[row], queries.lengths[q])
