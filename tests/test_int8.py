@@ -48,7 +48,7 @@ def test_no_lower_bound_exceeds_its_distance(metric, seed, lean, width, monkeypa
 def test_a_radius_guessed_too_small_is_noticed(monkeypatch):
     X, Q = make("normal", 3000, 40), make("normal", 50, 40, seed=1)
     expected = gknn.Index(X, algorithm="reference").search(Q, 9)
-    monkeypatch.setattr(int8, "sqrt", lambda width: -0.5)  # guesses now fall far short
+    monkeypatch.setattr(int8, "sqrt", lambda _: -0.5)  # guesses now fall far short
     assert_same(gknn.Index(X, algorithm="int8").search(Q, 9), expected)
 
 
@@ -97,10 +97,8 @@ def test_a_projection_is_within_its_slip(seed, size, aligned):
     random = np.random.default_rng(seed)
     basis = np.linalg.qr(random.random((200, 8)))[0]
     X = (random.random((20, 8)) @ basis.T if aligned else random.random((20, 200))) * 2.0**size
-    projector = axes.Axes(np.zeros(200), 1.0, basis.astype(np.float32))
-    X.flags.writeable = False
-    resources = gknn.Index(X)._resources()
-    heads, _, lengths = projector.project(axes.Source(X, int8.NONE, int8.NONE), resources)
+    projector = axes.Axes(basis)
+    heads, _, lengths = projector.project(axes.Source.of(X), threads=1)
     assert (np.linalg.norm(heads - X @ basis, axis=1) <= projector.slip * lengths).all()
 
 

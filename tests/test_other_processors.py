@@ -15,7 +15,7 @@ from gknn.screens.cpu.jit import F64, I8, I32, I64
 ARM = "aarch64-unknown-linux-gnu"
 X86 = "x86_64-unknown-linux-gnu"
 STEPS = 9
-POINTEES = I32, I32, F64, I32, F64, I32, I64
+POINTEES = F64, F64, I32, I32, I32, I32, I32, I64
 SLOT = 4096  # bytes for each argument in the emulated program's one buffer
 
 
@@ -25,7 +25,9 @@ def module_with_tile(instruction_set, norm):
     function = ir.Function(module, kind, "tile")
     builder = ir.IRBuilder(function.append_basic_block())
     shape = tiles.shape_of(instruction_set, norm)._numba_type_.values
-    builder.ret(tiles.emit_tile(builder, shape, *function.args))
+    steps, tile, group, *others = function.args
+    tiles.emit_bars(builder, shape, tile, group, others[3])
+    builder.ret(tiles.emit_tile(builder, shape, steps, *others))
     return module, function
 
 
@@ -100,7 +102,7 @@ def test_arm_code_gives_the_right_sums_under_qemu(norm, tmp_path):
     }[norm]
     group = np.zeros((tiles.SLOTS, tiles.SLOTS))
     group[tiles.BIAS, : shape.queries] = least = np.sort(expected, axis=1)[:, shape.rows // 2]
-    arguments = [x, terms, np.zeros(tiles.SLOTS), q, group, np.zeros(1), np.zeros(1)]
+    arguments = [np.zeros(tiles.SLOTS), group, x, terms, q, *np.zeros((3, 1))]
     (tmp_path / "input").write_bytes(b"".join(v.tobytes().ljust(SLOT, b"\0") for v in arguments))
 
     machine, module = optimised(program(norm), ARM, "neoverse-n1")
@@ -112,7 +114,7 @@ def test_arm_code_gives_the_right_sums_under_qemu(norm, tmp_path):
     )
     subprocess.run(script, shell=True, cwd=tmp_path, check=True)
     output = (tmp_path / "output").read_bytes()
-    sums = np.frombuffer(output, np.int32, expected.size, 5 * SLOT).reshape(expected.shape)
+    sums = np.frombuffer(output, np.int32, expected.size, 6 * SLOT).reshape(expected.shape)
     np.testing.assert_array_equal(sums, expected)
-    masks = (expected >= least[:, None] - 1) @ (1 << np.arange(shape.rows))
-    np.testing.assert_array_equal(np.frombuffer(output, np.int64, shape.queries, 6 * SLOT), masks)
+    masks = (expected >= least[:, None]) @ (1 << np.arange(shape.rows))
+    np.testing.assert_array_equal(np.frombuffer(output, np.int64, shape.queries, 7 * SLOT), masks)

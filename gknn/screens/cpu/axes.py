@@ -11,16 +11,24 @@ slip * |x| of the true one, with slip = sqrt(p) (d + 8) 2^-23. As |x| <= |q| + D
     computed distance between projections  <=  D (1 + slip) + 2 slip |q|.
 
 Rows are scaled by a power of two first, and `UNDERFLOW` covers what is then too small for float32.
+
+No BLAS is called: its threads would spin for a while afterwards, in the way of the search.
 """
 
+from functools import cache
 from math import frexp, ldexp, sqrt
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
 
-from gknn.screens.base import Resources
+from gknn.screens.cpu import jit
 from gknn.screens.cpu.cells import Source, read_row
-from gknn.screens.cpu.jit import kernel, plus
+from gknn.screens.cpu.codes import aligned
+from gknn.screens.cpu.isa import instruction_set
+from gknn.screens.cpu.jit import I64, helper, intrinsic, kernel, plus
 from gknn.screens.space import Space
 from gknn.threads import run, slices
 
@@ -29,6 +37,7 @@ UNDERFLOW = 2.0**-100
 MOST_AXES = 160
 SAMPLE, PROBES = 1024, 64
 TAIL_SHARE = 0.3  # of the squared distance between sampled neighbours, that may be left out
+GROUP, BATCH = 6, 24  # rows whose products are in registers, and rows that are centred at once
 
 
 class Projection(NamedTuple):
@@ -39,37 +48,31 @@ class Projection(NamedTuple):
     lengths: Vector  # (n,) of the centred rows; infinite if they are too long for float32
 
 
-class Axes(NamedTuple):
-    """A centre and orthonormal directions."""
+class Axes:
+    """A centre, a scale and (width, p) directions."""
 
-    centre: Vector
-    scale: float
-    directions: Vector  # (width, p) float32
+    def __init__(self, directions: Vector, centre: Vector | None = None, scale: float = 1.0) -> None:
+        (width, self.p), across = directions.shape, 2 * instruction_set().lanes
+        self.centre, self.scale = np.zeros(width) if centre is None else centre, scale
+        self.slip = sqrt(self.p) * (width + 8) * 2.0**-23
+        self.panels = aligned((-(-self.p // across), width, across), np.float32)
+        padded = np.pad(directions, ((0, 0), (0, -self.p % across)))
+        self.panels[:] = padded.reshape(width, -1, across).swapaxes(0, 1)
 
-    @property
-    def slip(self) -> float:
-        width, p = self.directions.shape
-        return sqrt(p) * (width + 8) * 2.0**-23
+    def project(self, source: Source, threads: int) -> Projection:
+        n, (_, width, across) = len(source.values), self.panels.shape
+        out = Projection(np.empty((n, self.p), np.float32), np.empty(n), np.empty(n))
 
-    def project(self, source: Source, resources: Resources) -> Projection:
-        n, (width, p) = len(source.values), self.directions.shape
-        heads, squares = np.empty((n, p), np.float32), np.empty(n)
-        chunks = slices(n, min(resources.memory / 4, 1 << 24) / (4 * width))
-        centred = np.empty((chunks[0].stop, width), np.float32)
-        for chunk in chunks:
+        def project(some: slice) -> None:
+            floats = np.zeros((BATCH, width), np.float32), np.empty((GROUP, across), np.float32)
+            axes = _lanes(across // 2), self.centre, self.scale, self.panels
+            _project(*axes, source, some.start, some.stop, np.empty(width), *floats, out)
 
-            def centre(some: slice, first: int = chunk.start) -> None:
-                out = centred[some], squares[first:][some]
-                _centre(source, first + some.start, self.centre, self.scale, np.empty(width), *out)
-
-            size = chunk.stop - chunk.start
-            run(centre, slices(size, (1 << 19) / width), resources.threads)
-            np.matmul(centred[:size], self.directions, out=heads[chunk])
-        tails = np.maximum(squares - np.einsum("ij,ij->i", heads, heads), 0)
-        return Projection(heads, tails, np.sqrt(squares))
+        run(project, slices(n, (1 << 25) / self.panels.size, BATCH), threads)
+        return out
 
 
-def find_axes(space: Space) -> Axes | None:
+def find_axes(space: Space, threads: int) -> Axes | None:
     """Return the fewest axes that tell near rows from far in a sample; None if it takes many."""
     n, most = len(space.points), min(MOST_AXES, space.width // 3)
     picks = np.random.default_rng(0).permutation(np.arange(0, n, max(1, n // 4099)))[:SAMPLE]
@@ -80,48 +83,115 @@ def find_axes(space: Space) -> Axes | None:
     scale = ldexp(1.0, min(400, -frexp(np.abs(probes - centre).max())[1]))
     probes = (probes - centre) * scale
     # A quick look first: rows that spread over many directions are nearly at right angles.
-    cosines = np.einsum("ik,jk->ij", probes[: PROBES // 2], probes[PROBES // 2 :])
-    if np.mean(cosines**2) * 2 * most <= np.mean((probes**2).sum(axis=1)) ** 2 * 3:
+    products = np.einsum("ik,jk->ij", probes[: PROBES // 2], probes[PROBES // 2 :])
+    squares = (probes**2).sum(axis=1)
+    if np.mean(products**2) * 2 * most <= np.mean(squares) ** 2 * 3:
         return None
-
-    sample = (space.rows(picks) - centre) * scale
-    if np.abs(sample).max() > 2.0**20:
+    others = space.rows(picks[PROBES:])
+    others -= centre
+    if max(others.max(), -others.min()) * scale > 2.0**10:
         return None
-    sample = sample.astype(np.float32)
-    probes, others = sample[:PROBES], sample[PROBES:]
-    basis = np.linalg.qr((others.T @ (others @ others[:most].T)).astype(np.float64))[0]
-    spread = others @ basis.astype(np.float32)
-    basis = basis @ np.linalg.eigh((spread.T @ spread).astype(np.float64))[1][:, ::-1]
+    others *= scale
 
-    nearest = np.argmin((others**2).sum(axis=1) - 2 * probes @ others.T, axis=1)
-    gaps = (probes - others[nearest]).astype(np.float64)
+    def times(a: Vector, b: Vector) -> Vector:
+        return Axes(b).project(Source.of(a), threads).heads
+
+    narrow = others.astype(np.float32)
+    basis = np.array(times(narrow.T, times(narrow, narrow[:most].T)).T, np.float64, order="C")
+    _orthonormalise(basis)
+    scores = np.einsum("ij,ij->i", narrow, narrow)[:, None] - 2 * times(narrow, probes.T)
+    gaps = probes - others[scores.argmin(axis=0)]
     whole = (gaps**2).sum(axis=1)
-    kept = np.cumsum((gaps @ basis) ** 2, axis=1) / (whole[:, None] + UNDERFLOW)
+    kept = np.cumsum(times(gaps, basis.T) ** 2, axis=1) / (whole[:, None] + UNDERFLOW)
     enough = np.flatnonzero(np.median(kept, axis=0) >= 1 - TAIL_SHARE)
     if not len(enough):
         return None
-    p = min(most, (enough[0] * 3 // 2 + 8) // 4 * 4)
-    axes = Axes(centre, scale, np.ascontiguousarray(basis[:, :p], np.float32))
-    blur = axes.slip**2 * np.median((probes**2).sum(axis=1))
-    return axes if 1e4 * blur < np.median(whole) else None
+    axes = Axes(basis[: (enough[0] * 3 // 2 + 8) // 4 * 4].T, centre, scale)
+    return axes if 1e4 * axes.slip**2 * np.median(squares) < np.median(whole) else None
+
+
+@cache
+def _lanes(lanes: int) -> jit.Constant:
+    return jit.Constant(f"{lanes} lanes", lanes=lanes)
+
+
+@helper
+def _dot(a: Vector, b: Vector) -> float:
+    total = 0.0
+    for j in range(len(a)):
+        total = plus(total, np.float64(a[j]) * b[j])
+    return total
 
 
 @kernel
-def _centre(
-    source: Source,
-    first: int,
+def _orthonormalise(rows: Vector) -> None:
+    """Gram-Schmidt, twice over. A row that the second pass shortens much is noise, and is zeroed."""
+    for i in range(len(rows)):
+        row = rows[i]
+        for least in (1e-200, 0.25):
+            for earlier in rows[:i]:
+                along = _dot(row, earlier)
+                for j in range(len(row)):
+                    row[j] -= along * earlier[j]
+            square = _dot(row, row)
+            factor = 1 / np.sqrt(square) if square > least else 0.0
+            for j in range(len(row)):
+                row[j] *= factor
+
+
+@intrinsic
+def _multiply(_: Any, shape: Any, rows: Any, width: Any, panel: Any, out: Any) -> Any:
+    """Write the product of `GROUP` rows and a panel, two vectors across."""
+
+    def emit(context: Any, b: ir.IRBuilder, signature: Any, arguments: Any) -> None:
+        _, rows, width, panel, out = jit.unpack(context, b, signature, arguments)
+        across = 2 * shape.values["lanes"]
+        kind = ir.VectorType(ir.FloatType(), across)
+        cells = [cgutils.alloca_once_value(b, kind(None)) for _ in range(GROUP)]
+        with cgutils.for_range(b, width) as loop:
+            axes = jit.load(b, panel, b.mul(loop.index, I64(across)), across)
+            for i, cell in enumerate(cells):
+                value = jit.load(b, rows, b.add(b.mul(width, I64(i)), loop.index))
+                terms = jit.splat(b, value, across), axes, b.load(cell)
+                b.store(jit.call(b, f"llvm.fmuladd.v{across}f32", kind, *terms), cell)
+        for i, cell in enumerate(cells):
+            b.store(b.load(cell), jit.address(b, out, i * across, across), align=1)
+
+    return types.none(shape, rows, types.int64, panel, out), emit
+
+
+@kernel
+def _project(
+    shape: Any,
     centre: Vector,
     scale: float,
+    panels: Vector,
+    source: Source,
+    first: int,
+    last: int,
     point: Vector,
     centred: Vector,
-    squares: Vector,
+    products: Vector,
+    out: Projection,
 ) -> None:
-    for i in range(len(centred)):
-        read_row(source, first + i, point)
-        out, total = centred[i], 0.0
-        for j in range(len(point)):
-            out[j] = value = (point[j] - centre[j]) * scale
-            total = plus(total, value * value)
-        squares[i] = total if total < 2.0**100 else np.inf
-        for j in range(0 if total < 2.0**100 else len(point)):
-            out[j] = 0.0
+    across = products.shape[1]
+    for start in range(first, last, BATCH):
+        count = min(BATCH, last - start)
+        for i in range(count):
+            read_row(source, start + i, point)
+            row, square = centred[i], 0.0
+            for j in range(len(point)):
+                row[j] = value = (point[j] - centre[j]) * scale
+                square = plus(square, value * value)
+            if square > 2.0**100:
+                row[:], square = 0, np.inf
+            out.tails[start + i], out.lengths[start + i] = square, np.sqrt(square)
+        for panel in range(len(panels)):
+            for group in range(0, count, GROUP):
+                _multiply(shape, centred[group:], len(point), panels[panel], products)
+                for i in range(min(GROUP, count - group)):
+                    head = out.heads[start + group + i, panel * across : (panel + 1) * across]
+                    for j in range(len(head)):
+                        head[j] = products[i, j]
+        for i in range(start, start + count):
+            out.tails[i] = max(out.tails[i] - _dot(out.heads[i], out.heads[i]), 0.0)

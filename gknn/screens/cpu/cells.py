@@ -5,11 +5,11 @@ correct, so this one is merely cheap: a sample, sketched down to a few features,
 by 2-means again and again, and every row is sent down that tree.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from gknn.screens.cpu.jit import helper, kernel, larger, plus
+from gknn.screens.cpu.jit import frozen, helper, kernel, larger, plus
 
 Vector = np.ndarray
 SKETCH = 32  # features in a sketch
@@ -27,28 +27,36 @@ class Source(NamedTuple):
     divisors: Vector
     lifts: Vector
 
+    @classmethod
+    def of(cls, values: Vector, divisors: Any = None, lifts: Any = None) -> "Source":
+        return cls(frozen(values), *(np.zeros(0) if a is None else a for a in (divisors, lifts)))
+
 
 class Cells(NamedTuple):
     """A tree of planes, and the centre of each of its leaves."""
 
     signs: Vector  # (width,) of each feature in the sketch
     nodes: Vector  # (n_nodes, 4); CELL is -1 where the node is split
-    planes: Vector  # (n_nodes, SKETCH + 1)
+    planes: Vector  # (n_nodes, SKETCH + 1), scaled so that heights above them are distances
+    leaves: Vector  # (n_cells,) the node of each
     centres: Vector  # (n_cells, width)
 
 
-def find_cells(source: Source, width: int) -> Cells:
-    """Learn cells from a sample of the rows: a small one, unless that shows them to be worthwhile."""
+def find_cells(source: Source, width: int, dual: int) -> Cells:
+    """Learn cells from a sample of the rows: a small one, unless that shows them to be worthwhile.
+
+    Heights are distances in the norm whose `dual` is given, or less.
+    """
     n = len(source.values)
     n_samples = min(max(n // ROWS_PER_SAMPLE, min(n, 256)), MOST_SAMPLES, 16 + (1 << 21) // width)
     if n_samples > 1.5 * FIRST_SAMPLES:
-        cells = _learn(source, width, FIRST_SAMPLES, WORTHWHILE + 0.1)
+        cells = _learn(source, width, dual, FIRST_SAMPLES, WORTHWHILE + 0.1)
         if len(cells.centres) == 1:
             return cells
-    return _learn(source, width, n_samples, WORTHWHILE)
+    return _learn(source, width, dual, n_samples, WORTHWHILE)
 
 
-def _learn(source: Source, width: int, n_samples: int, worthwhile: float) -> Cells:
+def _learn(source: Source, width: int, dual: int, n_samples: int, worthwhile: float) -> Cells:
     n, random = len(source.values), np.random.default_rng(0)
     picks = random.integers(n, size=n_samples)
     signs, scratch = random.integers(2, size=width) * 2.0 - 1, np.empty(width)
@@ -60,7 +68,12 @@ def _learn(source: Source, width: int, n_samples: int, worthwhile: float) -> Cel
     means = np.empty((2, SKETCH))
     n_nodes, n_cells = _grow(sketches, order, worthwhile, nodes, planes, scatter, means)
     nodes, planes = nodes[:n_nodes].copy(), planes[:n_nodes].copy()
-    cells = Cells(signs, nodes, planes, np.zeros((n_cells, width)))
+    uses = np.bincount(np.arange(width) % SKETCH, minlength=SKETCH)  # of each weight in a plane
+    planes /= np.maximum(np.abs(planes[:, :-1]).max(axis=1, keepdims=True), 2.0**-1000)
+    norms = (np.abs(planes[:, :-1]) ** dual * uses).sum(axis=1, keepdims=True) ** (1 / dual)
+    planes /= np.maximum(norms, 1.0)
+    leaves = np.flatnonzero(nodes[:, CELL] >= 0)
+    cells = Cells(signs, nodes, planes, leaves, np.zeros((n_cells, width)))
     _average(source, picks[order], cells, scratch)
     return cells
 
@@ -95,8 +108,27 @@ def cell_of(cells: Cells, point: Vector, sketch: Vector) -> int:
     _sketch(point, cells.signs, sketch)
     node = 0
     while cells.nodes[node, CELL] < 0:
-        node = cells.nodes[node, LEFT] + _is_right(cells.planes[node], sketch)
+        node = cells.nodes[node, LEFT] + (_height(cells.planes[node], sketch) > 0)
     return cells.nodes[node, CELL]
+
+
+@helper
+def mark_reached(cells: Cells, point: Vector, radius: float, sketch: Vector, out: Vector) -> None:
+    """Mark the nodes that a ball around `point` reaches into.
+
+    A height errs by less than 2^-36 of its point's Manhattan length, which for a row in the ball
+    is at most 2^15 times the widest coordinate of `point` and the radius together.
+    """
+    _sketch(point, cells.signs, sketch)
+    widest = 0.0
+    for j in range(len(point)):
+        widest = larger(widest, abs(point[j]))
+    radius += (radius + widest) * 2.0**-20 + 2.0**-480
+    out[0] = True
+    for node in range(len(out)):
+        if out[node] and cells.nodes[node, CELL] == -1:
+            height, left = _height(cells.planes[node], sketch), cells.nodes[node, LEFT]
+            out[left], out[left + 1] = height <= radius, -height <= radius
 
 
 @kernel
@@ -117,11 +149,11 @@ def _sketch(point: Vector, signs: Vector, out: Vector) -> None:
 
 
 @helper
-def _is_right(plane: Vector, sketch: Vector) -> bool:
+def _height(plane: Vector, sketch: Vector) -> float:
     height = 0.0
     for j in range(len(sketch)):
         height = plus(height, plane[j] * sketch[j])
-    return height > plane[SKETCH]
+    return height - plane[SKETCH]
 
 
 @kernel
@@ -158,7 +190,7 @@ def _bisect(sketches: Vector, members: Vector, means: Vector, plane: Vector) -> 
         n_left = 0
         for i in range(len(members)):
             members[i], members[n_left] = members[n_left], members[i]
-            n_left += not _is_right(plane, sketches[members[n_left]])
+            n_left += not _height(plane, sketches[members[n_left]]) > 0
         if n_left == 0 or n_left == len(members):
             return 0
     return n_left

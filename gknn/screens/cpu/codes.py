@@ -48,7 +48,7 @@ def aligned(shape: tuple[int, ...], dtype: type) -> Vector:
 def encode_rows(shape: Any, source: Source, resources: Resources) -> tuple[Cells, Codes]:
     """Group, sort and encode the rows."""
     n, width = len(source.values), source.values.shape[1] + bool(len(source.lifts))
-    cells, steps = find_cells(source, width), -(-width // 4)
+    cells, steps = find_cells(source, width, 1 if shape.norm == CHEBYSHEV else 2), -(-width // 4)
     keys, tops = np.empty(n, np.int64), np.empty(n)
     most = min((1 << 20) / width, max(n / (4 * resources.threads), 2048))  # rows in a task
 

@@ -10,11 +10,12 @@ triangle inequality, in any norm,
     D' - e_x - e_q  <=  D(q, x).
 
 A row is dropped only if that bound exceeds the query's radius. So is a run of tiles whose shell
-around the centre is farther from the query than the radius. (Manhattan and Chebyshev queries are
+around the centre is farther from the query than the radius, and a cell that lies behind a plane
+that far away. (Manhattan and Chebyshev queries are
 first clipped to the box that holds the rows, which moves them no farther from any row.)
 
 All else is float64, on terms no larger than (|x'| + |q'| + e)², or the same unsquared, and sums
-of at most 2^16 of them; so it errs by under 2^-36 of the sizes, or 2^-48 of their squares in D'².
+of at most 2^15 of them; so it errs by under 2^-36 of the sizes, or 2^-48 of their squares in D'².
 Each error is raised by 2^-20 of its vector's size, which covers both: (r + pad)² >= r² + pad².
 Dividing by a length as a product moves a row by 2^-52 of its own, which `SLIP` covers.
 
@@ -46,7 +47,7 @@ from gknn.threads import run, slices
 
 CHEBYSHEV, MANHATTAN, EUCLIDEAN = range(3)  # the norms
 OTHER_NORMS = {formulas.MANHATTAN: MANHATTAN, formulas.CHEBYSHEV: CHEBYSHEV}
-MOST_FEATURES = 60_000  # sums of products must fit in 32 bits
+MOST_FEATURES = 1 << 15  # sums of products must fit in 31 bits
 SLIP = 2.0**-48
 NONE = np.zeros(0)
 
@@ -80,13 +81,12 @@ class Int8(Screen):
         self.space = space = Space(points)
         self.isa = instruction_set()
         self.shape = tiles.shape_of(self.isa, OTHER_NORMS.get(metric.formula, EUCLIDEAN))
-        extras = (NONE if part is None else part for part in (space.divisors, space.lifts))
-        source, self.tails = cells.Source(self.values, *extras), NONE
-        self.axes = axes.find_axes(space) if self.projects else None
+        source, self.tails = cells.Source.of(self.values, space.divisors, space.lifts), NONE
+        self.axes = axes.find_axes(space, resources.threads) if self.projects else None
         if self.axes is not None:
-            projection = self.axes.project(source, resources)
+            projection = self.axes.project(source, resources.threads)
             if np.isfinite(projection.lengths).all():
-                source = cells.Source(jit.frozen(projection.heads), NONE, NONE)
+                source = cells.Source.of(projection.heads)
                 self.tails = projection.tails
             else:
                 self.axes = None
@@ -123,7 +123,8 @@ class Int8(Screen):
         waiting = np.argsort(placed.homes, kind="stable")  # so that a batch visits few cells
         share = 1.0 if self.shape.norm == CHEBYSHEV else min(1.0, 3 / sqrt(self.width))
         stride = max(24, int(n * self.width / (2e5 * k)) & ~7)
-        pilot_k = ceil(k / stride + 3 * sqrt(k / stride) + 1)
+        has_pilot = k >= (24 if self.axes is None else 8)
+        pilot_k = ceil(k / stride + 3 * sqrt(k / stride) + 1) if has_pilot else k
         caution, room = (stride, pilot_k, share, 1.05), (640 + 6 * k) * (1 if self.axes is None else 3)
 
         def attempt(numbers: Array) -> None:
@@ -135,7 +136,7 @@ class Int8(Screen):
 
         for is_retry in (False, True, True):
             room = min(room, 2 * n + 128) | 8  # odd in cache lines, so that lists do not collide
-            query_bytes = 20 * room + 16 * k + 24 * self.space.width
+            query_bytes = 20 * room + 16 * k + 24 * self.space.width + len(self.cells.nodes)
             fitting = resources.memory / 2 / resources.threads / query_bytes
             batches = self._batches(len(waiting), fitting, resources.threads)
             run(attempt, [waiting[batch] for batch in batches], resources.threads)
@@ -155,7 +156,7 @@ class Int8(Screen):
         return slices(m, -(-m // count), self.shape.queries if most > 12 else 1)
 
     def _place(self, queries: Points, resources: Resources) -> Placed:
-        from gknn.screens.cpu import axes, cells, jit
+        from gknn.screens.cpu import axes, cells
 
         m = len(queries)
         points, homes = np.empty((m, self.space.width)), np.empty(m, np.int16)
@@ -167,8 +168,7 @@ class Int8(Screen):
 
         run(fill, pieces, resources.threads)
         if self.axes is not None:
-            source = cells.Source(jit.frozen(points), NONE, NONE)
-            heads, tails, lengths = self.axes.project(source, resources)
+            heads, tails, lengths = self.axes.project(cells.Source.of(points), resources.threads)
             slips = slips * self.axes.scale * 2 + 2 * self.axes.slip * lengths + axes.UNDERFLOW
             points = widen(heads)
         cells.locate(self.cells, points, np.empty(cells.SKETCH), homes)
@@ -192,7 +192,7 @@ class Int8(Screen):
 
         m, metric = len(queries), self.points.metric
         lists = scan.Shortlists.empty(self._reach(queries, placed, limits), room)
-        visitors = scan.Visitors.empty(self.shape, m, self.codes.words.shape[1])
+        visitors = scan.Visitors.empty(self.shape, m, self.codes.words.shape[1], self.cells)
         margins = 2 * (placed.slips + self.space.pad(0.0) * self._stretch)
         guessing = scan.Guessing(k, *caution, margins, placed.tails, self.tails)
         scan.scan(self.shape, self.cells, self.codes, *placed[:2], guessing, visitors, lists)

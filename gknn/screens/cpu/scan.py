@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gknn.screens.cpu import tiles as t
-from gknn.screens.cpu.cells import Cells
+from gknn.screens.cpu.cells import SKETCH, Cells, mark_reached
 from gknn.screens.cpu.codes import BLUR, PAD, Codes, aligned, encode_query, size_of
 from gknn.screens.cpu.int8 import EUCLIDEAN
 from gknn.screens.cpu.jit import helper, inlined, kernel, larger, lowest_bit
@@ -51,17 +51,23 @@ class Visitors(NamedTuple):
     numbers: Vector  # (n_groups, queries)
     words: Vector  # (n_groups, steps, queries)
     facts: Vector  # (n_groups, SLOTS, SLOTS): fact, query
-    octets: Vector  # the rest is scratch
+    reached: Vector  # (m, n_nodes) which nodes of the cells' tree each query's ball reaches
+    sketch: Vector  # the rest is scratch
+    bars: Vector
+    octets: Vector
     sums: Vector
     masks: Vector
 
     @classmethod
-    def empty(cls, shape: Any, m: int, steps: int) -> "Visitors":
+    def empty(cls, shape: Any, m: int, steps: int, cells: Cells) -> "Visitors":
         size, n_groups = shape.queries, -(-m // shape.queries)
         return cls(
             np.empty((n_groups, size), np.int64),
             np.zeros((n_groups, steps, size), np.int32),
             np.zeros((n_groups, t.SLOTS, t.SLOTS)),
+            np.zeros((m, len(cells.nodes)), bool),
+            np.empty(SKETCH),
+            aligned((2, t.SLOTS), np.int32),
             np.zeros(4 * steps, np.int8),
             aligned((size, shape.rows), np.int32),
             np.empty(size, np.int64),
@@ -84,12 +90,15 @@ def scan(
     run = max(1, min(RUN_TILES, RUN_BYTES // (4 * steps * shape.rows)))
     for visit in range(2 * n_zones):  # each query goes to its own cell first
         zone = visit % n_zones
+        for q in range(len(points) if visit == n_zones else 0):
+            mark_reached(cells, points[q], lists.radii[q], visitors.sketch, visitors.reached[q])
         first, last = codes.zone_starts[zone], codes.zone_starts[zone + 1]
         cell, step = codes.zone_cells[zone], codes.tiles[first, t.STEP]
         inner, outer = _shell(codes.tiles[first:last])
-        n_visitors = 0
+        n_visitors, reached = 0, visitors.reached[:, cells.leaves[cell]]
         for q in range(len(points)):
-            if (homes[q] == cell) == (visit < n_zones) and lists.radii[q] >= 0:
+            is_due = homes[q] == cell if visit < n_zones else reached[q] & (homes[q] != cell)
+            if is_due and lists.radii[q] >= 0:
                 size, _ = size_of(shape, points[q], cells.centres[cell])
                 if _touches(size, lists.radii[q], inner, outer):
                     _admit(shape, points[q], cells.centres[cell], step, visitors, n_visitors)
@@ -134,15 +143,22 @@ def _sweep(
         facts, words, wanted = visitors.facts[group], visitors.words[group], False
         for i in range(min(shape.queries, n_visitors - group * shape.queries)):
             wanted |= _touches(facts[t.SIZE, i], facts[t.RADIUS, i], inner, outer)
-        tile, end = np.uint64(start), np.uint64(stop if wanted else start)
+        if not wanted:
+            continue
+        tile, end = np.uint64(start), np.uint64(stop)
+        bars, next_bars = visitors.bars[0], visitors.bars[1]
+        t.set_bars(shape, codes.tiles[tile], facts, bars)
         while tile < end:
-            rows = codes.words[tile], codes.terms[tile], codes.tiles[tile]
-            sums, masks = visitors.sums, visitors.masks
-            which = t.score_tile(shape, steps, rows[0], rows[1], rows[2], words, facts, sums, masks)
+            # Bars take long to work out, so each tile's are started a turn early.
+            following = codes.tiles[min(tile + np.uint64(hop), end - np.uint64(1))]
+            t.set_bars(shape, following, facts, next_bars)
+            rows, terms, sums, masks = codes.words[tile], codes.terms[tile], visitors.sums, visitors.masks
+            which = t.score_tile(shape, steps, rows, terms, words, bars, sums, masks)
             while which:
                 i, which = np.uint64(lowest_bit(which)), which & (which - 1)
                 _collect(shape, codes, tile, visitors, np.uint64(group), i, k, guessing, lists)
-            tile += np.uint64(hop)
+                t.set_bars(shape, following, facts, next_bars)
+            tile, bars, next_bars = tile + np.uint64(hop), next_bars, bars
 
 
 @inlined

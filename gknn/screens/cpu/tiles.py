@@ -92,38 +92,45 @@ def _step(b: ir.IRBuilder, shape: dict, sums: ir.Value, x: ir.Value, q: ir.Value
     return b.bitcast(_pick(b, ">", b.bitcast(sums, octets), gaps), sums.type)
 
 
-def _negated_peak(b: ir.IRBuilder, sums: ir.Value) -> ir.Value:
-    """Emit minus the largest of each lane's four bytes."""
+def _peak(b: ir.IRBuilder, sums: ir.Value) -> ir.Value:
+    """Emit the largest of each lane's four bytes."""
     words, octets = sums.type, ir.VectorType(I8, 4 * sums.type.count)
     for bits in (16, 8):
         pair = (b.bitcast(v, octets) for v in (sums, b.lshr(sums, words([bits] * words.count))))
         sums = b.bitcast(_pick(b, ">", *pair), words)
-    return b.sub(words(None), b.and_(sums, words([255] * words.count)))
+    return b.and_(sums, words([255] * words.count))
 
 
-def _least_sums(b: ir.IRBuilder, norm: int, n: int, tile: ir.Value, group: ir.Value) -> ir.Value:
-    """Emit, for `n` queries, the least sum that a row of the tile needs, rounded down."""
+def emit_bars(b: ir.IRBuilder, shape: dict, tile: ir.Value, group: ir.Value, out: ir.Value) -> None:
+    """Emit the body of `set_bars`."""
+    n = 4 if shape["queries"] == 4 else SLOTS
     floor, error, per_step = (splat(b, load(b, tile, i), n) for i in (FLOOR, ERROR, PER_STEP))
     base, radius, factor, bias = (load(b, group, i * SLOTS, n) for i in range(4))
     reach = b.fadd(radius, error)
-    reach = b.fmul(reach, reach) if norm == EUCLIDEAN else reach
-    least = b.fadd(b.fmul(b.fsub(b.fadd(base, floor), reach), b.fmul(factor, per_step)), bias)
-    for sign, end in ((">", 1 - 2.0**31), ("<", 2.0**31 - 1)):
+    reach = b.fmul(reach, reach) if shape["norm"] == EUCLIDEAN else reach
+    bars = b.fsub(b.fmul(b.fsub(reach, b.fadd(base, floor)), b.fmul(factor, per_step)), bias)
+    for sign, end in ((">", -(2.0**30)), ("<", 2.0**30)):  # beyond any sum
         ends = ir.VectorType(F64, n)([end] * n)
-        least = b.select(b.fcmp_ordered(sign, least, ends), least, ends)
-    return b.sub(b.fptosi(least, ir.VectorType(I32, n)), ir.VectorType(I32, n)([1] * n))
+        bars = b.select(b.fcmp_ordered(sign, bars, ends), bars, ends)
+    # Sums are whole, so rounding toward zero loses none that reaches its bar.
+    b.store(b.fptosi(bars, ir.VectorType(I32, n)), address(b, out, 0, n), align=1)
 
 
 def emit_tile(b: ir.IRBuilder, shape: dict, steps: ir.Value, *pointers: ir.Value) -> ir.Value:
     """Emit the body of `score_tile`."""
-    codes, terms, tile, q_codes, group, out, masks = pointers
+    codes, terms, q_codes, negated_bars, out, masks = pointers
     isa, norm, lanes = shape["isa"], shape["norm"], shape["isa"].lanes
-    vectors = range(0, shape["rows"], lanes)
-    least = _least_sums(b, norm, 4 if isa.queries == 4 else SLOTS, tile, group)
+    vectors, zero = range(0, shape["rows"], lanes), ir.VectorType(I32, lanes)(None)
 
-    zero = ir.VectorType(I32, lanes)(None)
-    first = [load(b, terms, v, lanes) if norm == MANHATTAN else zero for v in vectors]
-    cells = [[cgutils.alloca_once_value(b, v) for v in first] for _ in range(isa.queries)]
+    def head_start(i: int) -> ir.Value:
+        # An atomic load is done anew each time, so the value need not wait in a register.
+        return splat(b, b.load_atomic(address(b, negated_bars, i), "monotonic", 4), lanes)
+
+    def first_sums(i: int) -> list[ir.Value]:
+        start = zero if norm == CHEBYSHEV else head_start(i)
+        return [b.add(start, load(b, terms, v, lanes)) if norm == MANHATTAN else start for v in vectors]
+
+    cells = [[cgutils.alloca_once_value(b, v) for v in first_sums(i)] for i in range(isa.queries)]
     b.assume(b.icmp_signed(">", steps, I64(0)))
     with cgutils.for_range(b, steps) as loop:
         xs = address(b, codes, b.mul(loop.index, I64(shape["rows"])))
@@ -134,44 +141,44 @@ def emit_tile(b: ir.IRBuilder, shape: dict, steps: ir.Value, *pointers: ir.Value
             for cell, x in zip(row_cells, rows, strict=True):
                 b.store(_step(b, shape, b.load(cell), x, query), cell)
 
-    sums = [[b.load(cell) for cell in row_cells] for row_cells in cells]
+    # Each sum started from minus its bar, so a row has passed if its sign bit is clear.
+    leads = [[b.load(cell) for cell in row_cells] for row_cells in cells]
     if norm == CHEBYSHEV:
-        sums = [[_negated_peak(b, v) for v in row] for row in sums]
-    bars = [splat(b, b.extract_element(least, I32(i)), lanes) for i in range(isa.queries)]
-    passed = [
-        b.icmp_signed(">=", reduce(lambda x, y: _pick(b, ">", x, y), row), bar)
-        for row, bar in zip(sums, bars, strict=True)
-    ]
+        leads = [[b.sub(head_start(i), _peak(b, v)) for v in row] for i, row in enumerate(leads)]
 
-    def when_any(flags: ir.Value) -> Any:
-        return b.if_then(b.icmp_unsigned("!=", as_bits(b, flags), I64(0)), likely=False)
+    def passed(vector: ir.Value) -> ir.Value:
+        return as_bits(b, b.icmp_signed(">=", vector, zero))
+
+    def when_any(some: list[ir.Value]) -> Any:
+        return b.if_then(b.icmp_unsigned("!=", passed(reduce(b.and_, some)), I64(0)), likely=False)
 
     which = cgutils.alloca_once_value(b, I64(0))
-    with when_any(reduce(b.or_, passed)):
-        for i, (row, bar) in enumerate(zip(sums, bars, strict=True)):
-            with when_any(passed[i]):
-                mask = I64(0)
+    with when_any([vector for row in leads for vector in row]):
+        for i, row in enumerate(leads):
+            with when_any(row):
+                mask, start = I64(0), head_start(i)
                 for v, vector in zip(vectors, row, strict=True):
-                    b.store(vector, address(b, out, i * shape["rows"] + v, lanes), align=1)
-                    bits = as_bits(b, b.icmp_signed(">=", vector, bar))
-                    mask = b.or_(mask, b.shl(bits, I64(v)))
+                    place = address(b, out, i * shape["rows"] + v, lanes)
+                    b.store(b.sub(vector, start), place, align=1)
+                    mask = b.or_(mask, b.shl(passed(vector), I64(v)))
                 b.store(mask, address(b, masks, i))
                 b.store(b.or_(b.load(which), I64(1 << i)), which)
     return b.load(which)
 
 
 @intrinsic
+def set_bars(_: Any, shape: Any, tile: Any, group: Any, out: Any) -> Any:
+    """Write, for each query of a group, minus the least sum that a row of the tile needs."""
+
+    def emit(context: Any, b: ir.IRBuilder, signature: Any, arguments: Any) -> None:
+        emit_bars(b, shape.values, *unpack(context, b, signature, arguments)[1:])
+
+    return types.none(shape, tile, group, out), emit
+
+
+@intrinsic
 def score_tile(
-    _: Any,
-    shape: Any,
-    steps: Any,
-    codes: Any,
-    terms: Any,
-    tile: Any,
-    q_codes: Any,
-    group: Any,
-    sums: Any,
-    masks: Any,
+    _: Any, shape: Any, steps: Any, codes: Any, terms: Any, q_codes: Any, bars: Any, sums: Any, masks: Any
 ) -> Any:
     """Score a tile against a group, and return a bit for each query that some row may be near.
 
@@ -181,4 +188,4 @@ def score_tile(
     def emit(context: Any, b: ir.IRBuilder, signature: Any, arguments: Any) -> ir.Value:
         return emit_tile(b, shape.values, *unpack(context, b, signature, arguments)[1:])
 
-    return types.int64(shape, steps, codes, terms, tile, q_codes, group, sums, masks), emit
+    return types.int64(shape, steps, codes, terms, q_codes, bars, sums, masks), emit
