@@ -1,4 +1,4 @@
-"""Measures a first call, working memory, and how near the int8 screen is to the processor's peak."""
+"""Measures a first call, working memory, and the int8 screen's share of the processor's peak."""
 
 import os
 import subprocess
@@ -90,7 +90,9 @@ def share_of_peak() -> None:
         run(lambda _: spin(np.ones(64, np.int32), rounds), range(peers.THREADS), peers.THREADS)
         seconds.append(perf_counter() - began)
     peak = peers.THREADS * rounds * CHAINS * 4 * isa.instruction_set().lanes / min(seconds)
-    print(f"\nThe processor's int8 peak, measured, is {peak / 1e9:.0f} G products a second.", end=" ")
+    print(
+        f"\nThe processor's int8 peak, measured, is {peak / 1e9:.0f} G products a second.", end=" "
+    )
     print("On normal data, where no row can be skipped:\n")
     print("| Rows | Search alone | Build and search |\n|---|--:|--:|")
     for n, d in ((200_000, 16), (100_000, 128), (50_000, 1024)):

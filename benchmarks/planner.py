@@ -36,7 +36,9 @@ def main(*names: str) -> None:
             if times["auto"] > 1.25 * times[best]:
                 auto, least = milliseconds(times["auto"]), milliseconds(times[best])
                 misses.append(f"| {label(row, task)} | {auto} | {best}, {least} |")
-    print(f"The planner is within 25 % of the best screen on {count - len(misses)} of {count} rows.")
+    print(
+        f"The planner is within 25 % of the best screen on {count - len(misses)} of {count} rows."
+    )
     if misses:
         print("\n| Data | Shape | Planned | Best |\n|---|---|--:|--:|", *misses, sep="\n")
 

@@ -15,7 +15,9 @@ CHECKED = 200  # queries, spread over each task, on which answers are compared
 OURS = {"Index": peers.index, "estimator": peers.estimator}
 
 
-def best_time(contender: peers.Contender, batch: int | None = None, budget: float = 1.5) -> tuple[float, Any]:
+def best_time(
+    contender: peers.Contender, batch: int | None = None, budget: float = 1.5
+) -> tuple[float, Any]:
     """Return the least of at least two timings, and of as many as fit in `budget`; and the answer.
 
     Anything slower than 4 s is timed once.
@@ -64,7 +66,9 @@ def load(row: Row) -> peers.Task:
 
 def label(row: Row, task: peers.Task) -> str:
     m = row.batch or len(task.X if task.Q is None else task.Q)
-    notes = [f"{value}" if key == "metric" else f"{key} = {value}" for key, value in row.options.items()]
+    notes = [
+        f"{value}" if key == "metric" else f"{key} = {value}" for key, value in row.options.items()
+    ]
     name = ", ".join([row.name, *notes, *["self"] * row.itself])
     return f"{name} | {len(task.X):,} × {m:,} × {task.X.shape[1]:,}, {task.X.dtype}"  # noqa: RUF001
 

@@ -26,6 +26,8 @@ def thread_count(n_jobs: int | None) -> int:
 
 def slices(n: int, most: float, multiple: int = 1) -> list[slice]:
     """Cut `range(n)` into even slices of about `most` items, each a `multiple` but the last."""
+    if 0 < n <= most:
+        return [slice(0, n)]
     count = max(1, -(-n // max(1, int(min(most, n)))))
     size = max(1, -(-n // (count * multiple))) * multiple
     return [slice(start, min(start + size, n)) for start in range(0, n, size)]

@@ -4,6 +4,7 @@ from importlib import import_module
 from pathlib import Path
 
 import pytest
+from contract import screen  # noqa: F401
 from gpu.emulator import emulating
 from gpu.install import OBSTACLE, standing_in
 from hypothesis import HealthCheck, settings

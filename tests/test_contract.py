@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from contract import KINDS, assert_same, make, screen  # noqa: F401
+from contract import KINDS, assert_same, make
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.spatial.distance import cdist

@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from contract import assert_same, make, screen  # noqa: F401
+from contract import assert_same, make
 
 import gknn
 from gknn import threads
@@ -60,7 +60,10 @@ def test_compiled_code_is_cached(tmp_path):
 
 def test_it_runs_with_nowhere_to_write(tmp_path):
     (tmp_path / "file").touch()
-    assert python(COUNT_COMPILES, NUMBA_CACHE_DIR=str(tmp_path / "file" / "cache"))[:2] == ["1", "2"]
+    assert python(COUNT_COMPILES, NUMBA_CACHE_DIR=str(tmp_path / "file" / "cache"))[:2] == [
+        "1",
+        "2",
+    ]
 
 
 @posix

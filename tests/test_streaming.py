@@ -160,9 +160,9 @@ def test_a_bad_row_is_named_by_its_number_in_the_whole(mapped, backend):
 def test_later_blocks_are_limited_by_what_earlier_ones_found(mapped, monkeypatch):
     seen, search = [], Block.search
 
-    def watching(self, screen, queries, k, limits, *rest):
+    def watching(self, screen, queries, limits, *rest):
         seen.append(limits[0])
-        return search(self, screen, queries, k, limits, *rest)
+        return search(self, screen, queries, limits, *rest)
 
     monkeypatch.setattr(Block, "search", watching)
     Index(mapped(np.arange(50_000.0)[:, None]), memory_limit=MB).search([[0]], 3)

@@ -29,6 +29,10 @@ class Backend:
         """Yield each of `arrays` on this backend."""
         return map(self.put, arrays)
 
+    def upload_rows(self, array: Array) -> float:
+        """Return how many rows of `array` to `stream` at a time."""
+        return np.inf
+
     def working_memory(self) -> int:
         """Return the bytes that a search may use when the user has set no limit."""
         return 256 << 20

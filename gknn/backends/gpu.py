@@ -9,6 +9,8 @@ from gknn.backends.cpu import Backend
 from gknn.backends.device import obstacle
 from gknn.backends.upload import one_ahead
 
+UPLOAD_BYTES = 1 << 25  # of host rows in a batch; the GPU works while the next is copied
+
 
 class GpuBackend(Backend):
     """One CUDA device."""
@@ -32,6 +34,11 @@ class GpuBackend(Backend):
 
     def stream(self, arrays: Iterable[Array]) -> Iterator[Array]:
         return one_ahead(arrays, self.xp)
+
+    def upload_rows(self, array: Array) -> float:
+        if namespace(array) is self.xp:
+            return array.shape[0]
+        return UPLOAD_BYTES / (array.shape[1] * array.dtype.itemsize)
 
     def working_memory(self) -> int:
         return min(max(self._free() // 4, 1 << 20), 4 << 30)

@@ -42,6 +42,7 @@ def _check(args: Namespace) -> list[dict[str, Any]]:
         results.append({name: getattr(one, name) for name in names} | {"agreed": bool(one.agreed)})
         if not args.json:
             verdict = "agrees " if one.agreed else "DIFFERS"
-            line = f"{verdict}  {one.backend:<6} {one.screen:<10} {one.seconds:6.2f} s  {one.case}"
+            took = f"{one.seconds * 1e3:7.1f} ms"
+            line = f"{verdict}  {one.backend:<6} {one.screen:<10} {took}  {one.case}"
             print(line if len(results) > 1 else f"\n{line}", flush=True)
     return results

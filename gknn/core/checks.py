@@ -9,6 +9,7 @@ from gknn.backends import Array, as_array, namespace, to_host
 from gknn.core.layout import canonical, is_sparse, stored
 
 LARGEST = 1e150  # a sum of squared differences of such values still fits in a float64
+FLOOR = 2.0**-149  # the least float32; only float64 values below it need finding
 
 
 class Span(NamedTuple):
@@ -71,18 +72,16 @@ def check_values(rows: Array, name: str, first_row: int = 0, allow_nan: bool = F
     xp = namespace(values)
     if allow_nan:
         values = xp.where(xp.isnan(values), values.dtype.type(0), values)
-    largest = float(xp.maximum(values.max(), -values.min()))
+    sizes = xp.abs(values) if values.dtype.itemsize > 4 else None
+    largest = float(xp.maximum(values.max(), -values.min()) if sizes is None else sizes.max())
     if not largest <= LARGEST:
         value, where = _first(rows, ~(np.abs(to_host(values)) <= np.float64(LARGEST)), first_row)
         what = "NaN" if np.isnan(value) else "infinity" if np.isinf(value) else str(value)
         why = f"Distances overflow beyond {LARGEST:g}: rescale" if np.isfinite(value) else "Replace"
         raise ValueError(f"{name} contains {what} at {where}. {why} it.")
-    floor = float(np.finfo(np.float32).smallest_subnormal)
-    if values.dtype.itemsize <= 4:
-        return Span(floor, max(largest, floor))
-    sizes = xp.abs(values)
-    has_less = bool(((sizes < floor) & (sizes > 0)).any())
-    return Span(float(sizes[sizes > 0].min()) if has_less else floor, largest)
+    if sizes is None or sizes.min() >= FLOOR or not bool(((sizes < FLOOR) & (sizes > 0)).any()):
+        return Span(FLOOR, max(largest, FLOOR))
+    return Span(float(sizes[sizes > 0].min()), largest)
 
 
 def check_distances(rows: Array, name: str, first_row: int = 0, allow_nan: bool = False) -> Span:

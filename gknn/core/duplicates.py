@@ -16,7 +16,7 @@ def crowd_size(values: Array, room: int) -> float:
     """Estimate, from a sample, the number of copies that a twentieth of the rows have or exceed."""
     xp, n = namespace(values), len(values)
     picks = np.unique(np.random.default_rng(0).integers(n, size=SAMPLE))
-    marks = xp.sort(_fingerprints(values, xp.asarray(picks), room))
+    marks = xp.sort(_fingerprints(values[xp.asarray(picks)], room))
     others = xp.searchsorted(marks, marks, side="right") - xp.searchsorted(marks, marks) - 1
     return float(xp.sort(others)[-max(1, len(picks) // 20)]) * n / len(picks)
 
@@ -24,18 +24,20 @@ def crowd_size(values: Array, room: int) -> float:
 def earlier_copies(values: Array, room: int) -> Array:
     """Return, for each row, a lower bound on the number of rows before it that equal it."""
     xp, n = namespace(values), len(values)
-    order = xp.argsort(_fingerprints(values, xp.arange(n), room), kind="stable")
-    is_new = xp.ones(n, bool)
+    low_bits = (1 << n.bit_length()) - 1  # a key is a hash above these, and a row's number in them
+    hashes = _fingerprints(values, room).view(np.int64) * 0x5851F42D4C957F2D
+    order = xp.sort(hashes & ~low_bits | xp.arange(n)) & low_bits
+    bits, is_new = values.view(f"u{values.itemsize}"), xp.arange(n) == 0
     for piece in slices(n - 1, room / (8 * values.shape[1])):
-        rows = widen(values[order[piece.start : piece.stop + 1]])
-        is_new[1:][piece] = (rows[1:] != rows[:-1]).any(axis=1)
+        rows = bits.take(order[piece.start : piece.stop + 1], axis=0)
+        is_new[1:][piece][xp.flatnonzero(rows[1:] != rows[:-1]) // values.shape[1]] = True
     copies = xp.empty(n, np.int64)
     copies[order] = xp.arange(n) - xp.flatnonzero(is_new)[xp.cumsum(is_new) - 1]
     return copies
 
 
-def _fingerprints(values: Array, rows: Array, room: int) -> Array:
+def _fingerprints(values: Array, room: int) -> Array:
     xp, d = namespace(values), values.shape[1]
     weights = xp.asarray(np.random.default_rng(0).uniform(1, 2, d))
-    pieces = slices(len(rows), room / (8 * d))
-    return xp.concatenate([xp.einsum("ij,j->i", widen(values[rows[p]]), weights) for p in pieces])
+    pieces = slices(len(values), room / (8 * d))
+    return xp.concatenate([xp.einsum("ij,j->i", widen(values[p]), weights) for p in pieces])

@@ -1,6 +1,7 @@
 """Rows made ready for a metric, and the distances between them: the definition."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -57,6 +58,14 @@ class Points:
         if self.known_lengths is None:
             self.known_lengths = self._find_lengths()
         return self.known_lengths
+
+    @cached_property
+    def spreads(self) -> np.ndarray:
+        """The standard deviations of a sample of host rows along its principal axes, falling."""
+        sample = widen(self.values[:: -(-len(self) // 509)])
+        sample -= sample.mean(axis=0)
+        variances = np.linalg.eigvalsh(np.einsum("ij,ik->jk", sample, sample / len(sample)))
+        return np.sqrt(np.abs(variances[::-1]))
 
     def columns(self, which: Any) -> Array:
         """Return the float64 coordinates of the rows `which`, with features on the first axis."""

@@ -7,7 +7,7 @@ import numpy as np
 
 from gknn.backends import Array, namespace
 from gknn.core.points import Points
-from gknn.threads import slices
+from gknn.threads import run, slices
 
 
 class Found(NamedTuple):
@@ -23,6 +23,18 @@ class Found(NamedTuple):
     @classmethod
     def nothing(cls, n_queries: int, k: int, xp: ModuleType) -> "Found":
         return cls(xp.full((n_queries, k), np.nan), xp.zeros((n_queries, k), np.int64))
+
+    @classmethod
+    def empty(cls, n_queries: int, k: int, xp: ModuleType) -> "Found":
+        return cls(xp.empty((n_queries, k)), xp.empty((n_queries, k), np.int64))
+
+    @property
+    def k(self) -> int:
+        return self.rows.shape[1]
+
+    def pick(self, which: Array | slice) -> "Found":
+        """Return the neighbours of the queries `which`; for a slice, as views."""
+        return Found(self.distances[which], self.rows[which])
 
     def put(self, which: Array | slice, found: "Found") -> None:
         """Store `found` as the neighbours of the queries `which`."""
@@ -72,12 +84,22 @@ def rank(queries: Points, points: Points, owners: Array, rows: Array, k: int, ro
     return nearest_pairs(owners, rows, distances, len(queries), k)
 
 
-def without_self(found: Found, own: Array, room: int) -> Found:
+def without_self(found: Found, own: Array, room: int, threads: int = 1) -> Found:
     """Drop each query's `own` row, or its last if earlier copies have pushed it out; in place."""
-    m, width = found.rows.shape
-    shorter = Found(*(array.ravel()[: m * (width - 1)].reshape(m, width - 1) for array in found))
-    for batch in slices(m, room / (8 * width)):
-        drop = found.rows[batch] == own[batch][:, None]
+    m, k = len(own), found.k - 1
+    odd = namespace(own).flatnonzero(found.rows[:, 0] != own)  # a row is mostly its own nearest
+    for batch in slices(len(odd), room / (8 * found.k)):
+        some = odd[batch]
+        drop = found.rows[some] == own[some][:, None]
         drop[:, -1] |= ~drop.any(axis=1)
-        shorter.put(batch, Found(*(array[batch][~drop].reshape(-1, width - 1) for array in found)))
-    return shorter
+        for array in found:
+            array[some, 1:] = array[some][~drop].reshape(-1, k)
+
+    def close_up(array: Array) -> Array:
+        shorter = array.ravel()[: m * k].reshape(m, k)
+        for batch in slices(m, room / (8 * found.k)):
+            rest = array[batch, 1:]
+            shorter[batch] = rest if batch.stop * k <= batch.start * found.k else rest.copy()
+        return shorter
+
+    return Found(*run(close_up, found, threads if m * k > 1 << 20 else 1))

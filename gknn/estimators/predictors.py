@@ -11,10 +11,11 @@ from gknn.core.layout import stack
 from gknn.core.topk import Found
 from gknn.estimators.base import Neighbors
 from gknn.estimators.inputs import check_choice, is_number, read_targets, read_weights
-from gknn.estimators.queries import KNeighborsMixin, RadiusNeighborsMixin, split
+from gknn.estimators.queries import KNeighborsMixin, RadiusNeighborsMixin
 from gknn.estimators.state import State
 from gknn.estimators.targets import Column
 from gknn.estimators.voters import Voters
+from gknn.index.radius import split
 from gknn.threads import slices
 
 

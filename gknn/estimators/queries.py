@@ -11,7 +11,7 @@ from gknn.core.checks import check_count
 from gknn.core.topk import Found
 from gknn.estimators.base import Neighbors
 from gknn.estimators.inputs import is_number
-from gknn.index.radius import Pairs
+from gknn.index.radius import Pairs, split
 
 
 class KNeighborsMixin(Neighbors):
@@ -145,12 +145,6 @@ def check_mode(mode: Any) -> None:
             f'Unsupported mode, must be one of "connectivity", or "distance" but got "{mode}" '
             "instead"
         )
-
-
-def split(values: Array, offsets: Array) -> np.ndarray:
-    """Cut `values` at `offsets` into an object array of arrays."""
-    ends = offsets.tolist()
-    return np.fromiter(map(values.__getitem__, map(slice, ends, ends[1:])), object, len(ends) - 1)
 
 
 def _by_row(pairs: Pairs, n_rows: int) -> Pairs:

@@ -31,16 +31,20 @@ class Voters:
         self.index, self.has_vote, self.is_own = index, has_vote, queries is None
         self.queries = index.data if queries is None else queries
         self.scaled = None if self.is_own else scaled
-        self.xp, self.n_queries = namespace(self.queries), self.queries.shape[0]
+        self.xp, self.n_queries = index.backend.xp, self.queries.shape[0]
         limit = index.params["memory_limit"]
         self.memory = max(limit or index.backend.working_memory(), LEAST_MEMORY)
 
     def nearest(self, k: int) -> Iterator[Found]:
         """Yield each query's `k` nearest voters."""
-        for batch in slices(self.n_queries, self._fitting(k)):
-            if self.has_vote is None and not self.is_own:
-                yield Found(*self.index.search(self._take(batch), k))
-            else:
+        backend, queries = self.index.backend, self.queries
+        batches = slices(self.n_queries, min(self._fitting(k), backend.upload_rows(queries)))
+        if self.has_vote is None and not self.is_own:
+            pieces = (queries if len(batches) == 1 else queries[batch] for batch in batches)
+            for rows in backend.stream(pieces):
+                yield Found(*self.index.search(self._scale(rows), k))
+        else:
+            for batch in batches:
                 yield self._skipping(self.xp.arange(batch.start, batch.stop), k, k + self.is_own)
 
     def within(self, radius: Any) -> Iterator[Found]:
@@ -82,8 +86,10 @@ class Voters:
         return others if self.has_vote is None else others & self.has_vote(rows)
 
     def _take(self, which: slice | Array) -> Array:
-        is_all = isinstance(which, slice) and which == slice(0, self.n_queries)
-        rows = self.queries if is_all else self.queries[which]
+        which = which if isinstance(which, slice) else move(which, namespace(self.queries))
+        return self._scale(self.index.backend.put(self.queries[which]))
+
+    def _scale(self, rows: Array) -> Array:
         return rows if self.scaled is None else self.scaled(rows)
 
     def _fitting(self, width: float) -> int:

@@ -13,13 +13,12 @@ from gknn.core.resolve import resolve
 from gknn.core.topk import Found, merge, without_self
 from gknn.index.chain import Chain
 from gknn.index.part import Part, inspect, points_of, prepare
-from gknn.index.radius import Pairs, gather
+from gknn.index.radius import Pairs, gather, split
 from gknn.screens.base import Resources
 from gknn.threads import slices, thread_count
 
 LEAST_MEMORY = 1 << 20
 BATCH_SECONDS = 0.5  # between reports of progress
-UPLOAD_BYTES = 1 << 25  # of host queries in a batch for a GPU, which works while the next is copied
 
 # The threads that a scheduler, such as Dask's, has granted to the calling task.
 thread_share: ContextVar[int | None] = ContextVar("thread_share", default=None)
@@ -155,7 +154,8 @@ class Index:
             found = self._search(queries, delicate, k + (Q is None))
             if Q is None:
                 own = namespace(found.rows).arange(len(self))
-                found = without_self(found, own, self._resources().tile_bytes)
+                resources = self._resources()
+                found = without_self(found, own, resources.tile_bytes, resources.threads)
             given = self._kind if Q is None else Q
             return like(found.distances, given), like(found.rows, given)
 
@@ -166,12 +166,7 @@ class Index:
         With `Q=None` each row is a query, and is left out of its own result.
         """
         distances, rows, offsets = self.pairs_within(Q, radius)
-        ends = offsets.tolist()
-        cuts = list(map(slice, ends, ends[1:]))
-        return (
-            np.fromiter(map(distances.__getitem__, cuts), object, len(cuts)),
-            np.fromiter(map(rows.__getitem__, cuts), object, len(cuts)),
-        )
+        return split(distances, offsets), split(rows, offsets)
 
     def pairs_within(self, Q: Any, radius: Any) -> Pairs:
         """Return what `within` does, laid end to end as in a CSR matrix."""
@@ -193,31 +188,33 @@ class Index:
         backend, resources = self.backend, self._resources()
         xp, home, m = backend.xp, namespace(queries), queries.shape[0]
         parts, n_rows, first_row = self._parts, len(self), 0
-        result = Found(home.empty((m, k)), home.empty((m, k), np.int64))
+        result = Found.empty(m, k, home)
         # Half of the memory is for a batch and its results, and half for the screen.
-        fitting = resources.memory / 2 / (96 * k + 24 * self._query_cells(queries) + 64)
-        if home is not xp:
-            fitting = min(fitting, UPLOAD_BYTES / (self.n_features * queries.dtype.itemsize))
         resources = resources._replace(memory=resources.memory // 2)
+        query_bytes = 24 * self._query_cells(queries) + 64
 
         for part in parts:
             for whole in part.blocks(resources):
                 share, care = len(whole.points) / n_rows, delicate or part.delicate
                 block, screen, seconds = whole.plan(m, k, care, resources, share)
                 timely = max(512 * resources.threads, BATCH_SECONDS / seconds)
-                batches = slices(m, min(fitting, timely))
+                in_place = home is xp and not first_row
+                fitting = resources.memory / (query_bytes + (0 if in_place else 96 * k))
+                batches = slices(m, min(fitting, timely, backend.upload_rows(queries)))
                 pieces = (prepare(queries[batch], self.metric, xp is np) for batch in batches)
                 for batch, rows in zip(batches, backend.stream(pieces), strict=True):
                     points = points_of(rows, self.metric, care)
                     limits = xp.full(len(points), np.inf) if radii is None else radii[batch]
                     limits = backend.put(limits)
                     if first_row:  # what earlier blocks found is a limit for this one
-                        earlier = Found(*(backend.put(array[batch]) for array in result))
+                        earlier = Found(*map(backend.put, result.pick(batch)))
                         limits = xp.fmin(limits, earlier.distances[:, -1])
-                    found = block.search(screen, points, k, limits, resources, share)
+                    found = result.pick(batch) if in_place else Found.empty(len(points), k, xp)
+                    block.search(screen, points, limits, found, resources, share)
                     if first_row:
                         found = merge(earlier, Found(found.distances, found.rows + first_row), k)
-                    result.put(batch, Found(*(move(array, home) for array in found)))
+                    if not in_place:
+                        result.put(batch, Found(*(move(array, home) for array in found)))
                 whole.note_served(m)
                 first_row += len(whole.points)
                 del whole, block  # before the next one is loaded

@@ -9,6 +9,7 @@ from gknn.core.points import Points
 from gknn.core.topk import Found
 from gknn.screens.base import Job, Resources, Screen
 from gknn.screens.cpu import startup
+from gknn.threads import slices
 
 
 class Block:
@@ -19,6 +20,7 @@ class Block:
         self.numbers = numbers  # of these rows in the block that they were picked from
         self._screens: dict[type[Screen], Screen] = {}
         self._n_served = 0
+        self._last_plan: tuple[tuple, tuple[type[Screen], float]] | None = None
         self._crowd_size: float | None = None
         self._thinned: tuple[int, Block] | None = None
 
@@ -28,10 +30,18 @@ class Block:
         """Return the block to search, the screen to use, and the seconds that a query will take."""
         # Past queries are the best guide to how many more will share the cost of building.
         job = Job(self.points, n_queries + self._n_served, k, delicate, resources, share)
+        key, last = (job.n_queries.bit_length(), k, delicate), self._last_plan
+        if last is not None and last[0] == key:
+            return self, *last[1]
         block = self._without_crowds(job)
-        job = job._replace(points=block.points)
+        job = job._replace(points=block.points, crowded=block is not self)
         screen = screens.choose(job, self.algorithm, set(block._screens))
-        return block, screen, screen.cost(job).query
+        plan = block, screen, screen.cost(job).query
+        if (
+            block is self and screen.compiled and screen in self._screens
+        ):  # nothing left to wait for
+            self._last_plan = key, plan[1:]
+        return plan
 
     def note_served(self, n_queries: int) -> None:
         self._n_served += n_queries
@@ -40,19 +50,19 @@ class Block:
         self,
         screen: type[Screen],
         queries: Points,
-        k: int,
         limits: Array,
+        found: Found,
         resources: Resources,
         share: float,
-    ) -> Found:
-        """Search with `screen`, then with more precise ones for the queries that it hands on.
+    ) -> None:
+        """Fill `found` with `screen`, and with more precise ones for the queries that it hands on.
 
         In reports of progress, a query counts as `share` of one.
         """
-        began = perf_counter()
+        began, k, xp = perf_counter(), found.k, resources.backend.xp
         if screen not in self._screens:
             self._screens[screen] = screen(self.points, resources)
-        found, rest = self._screens[screen].search(queries, k, limits, resources)
+        rest = self._screens[screen].search(queries, limits, found, resources)
         if screen.compiled:
             startup.note_started(screen.__name__, self.points)
         else:
@@ -60,12 +70,17 @@ class Block:
         if len(rest) < len(queries):
             progress.report(screen.name, (len(queries) - len(rest)) * share)
         if self.numbers is not None:
-            found = Found(found.distances, self.numbers[found.rows])
+            found.rows[rest] = 0
+            for batch in slices(len(queries), resources.tile_bytes / (8 * k)):
+                found.rows[batch] = self.numbers[found.rows[batch]]
         if len(rest):
             job = Job(self.points, len(rest), k, queries.delicate, resources, share)
             screen = screens.choose(job, self.algorithm, set(self._screens), after=screen)
-            found.put(rest, self.search(screen, queries[rest], k, limits[rest], resources, share))
-        return found
+        for batch in slices(len(rest), resources.memory / (64 * k)):
+            some = rest[batch]
+            again = Found.empty(len(some), k, xp)
+            self.search(screen, queries[some], limits[some], again, resources, share)
+            found.put(some, again)
 
     def _without_crowds(self, job: Job) -> "Block":
         """Return a block without the rows that have k earlier copies, if those are many."""

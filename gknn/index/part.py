@@ -112,10 +112,12 @@ class Part:
     def _place(self, job: Job, room: int) -> tuple[ModuleType, float]:
         """Return where a copy of dense rows belongs, and how many of them a block can hold."""
         backend, (n, d), sample = job.resources.backend, self.rows.shape, job.points
+        if job.on_cpu and not self.is_mapped:
+            return np, n
         dtype = stored_dtype(self.rows.dtype, job.on_cpu)
         built = max(s.row_bytes(sample.n_features) for s in screens.SCREENS if s.serves(job))
         own = d * dtype.itemsize + (8 * sample.n_features if self.metric.embed else 0)
-        if not self.is_mapped and (job.on_cpu or n * (own + built) <= backend.capacity()):
+        if not self.is_mapped and n * (own + built) <= backend.capacity():
             return backend.xp, n
         if job.on_cpu and self.rows.dtype == dtype and self.rows.flags.c_contiguous:
             own -= d * dtype.itemsize  # it is read in place

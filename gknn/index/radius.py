@@ -1,6 +1,7 @@
 """Radius search, as searches for the k nearest within a limit, with k raised until it is enough."""
 
 from collections.abc import Callable
+from itertools import pairwise
 from types import ModuleType
 from typing import NamedTuple
 
@@ -21,6 +22,12 @@ class Pairs(NamedTuple):
     offsets: Array
 
 
+def split(values: Array, offsets: Array) -> np.ndarray:
+    """Cut values that are laid end to end into an object array of one array per query."""
+    ends = offsets.tolist()
+    return np.fromiter((values[a:b] for a, b in pairwise(ends)), object, len(ends) - 1)
+
+
 def gather(
     search: Callable[[Array, int], Found],
     radii: Array,
@@ -37,24 +44,25 @@ def gather(
     def collect(waiting: Array, k: int) -> None:
         while len(waiting):
             k, left = min(k, n_rows), []
-            for batch in slices(len(waiting), memory / (48 * k + query_bytes)):
+            for batch in slices(len(waiting), memory / (40 * k + query_bytes + 64)):
                 numbers = waiting[batch]
                 distances, rows = search(numbers, k)
                 inside = distances <= radii[numbers][:, None]
                 full = inside[:, -1] & (k < n_rows)
-                inside &= ~full[:, None]
+                inside[full] = False
                 if skip_self:
                     inside &= rows != numbers[:, None]
-                counts[numbers] = inside.sum(axis=1)
-                pieces.append((numbers[~full], distances[inside], rows[inside]))
+                places = xp.flatnonzero(inside)
+                counts[numbers] = xp.diff(xp.searchsorted(places, xp.arange(len(numbers) + 1) * k))
+                pieces.append((numbers[~full], distances.take(places), rows.take(places)))
                 left.append(numbers[full])
-            waiting, k = xp.concatenate(left), 8 * k
+            waiting, k = xp.concatenate(left), 4 * k
 
     step = -(-len(radii) // PILOT)
     everyone = xp.arange(len(radii))
     collect(everyone[::step], 256)
     usual = int(xp.sort(counts[::step])[len(counts[::step]) * 15 // 16])
-    collect(everyone[everyone % step != 0], usual * 3 // 2 + 16)
+    collect(everyone[everyone % step != 0], (usual * 9 // 8 + 15) // 8 * 8)
 
     offsets = xp.concatenate([xp.zeros(1, np.int64), xp.cumsum(counts)])
     pairs = Pairs(xp.empty(int(offsets[-1])), xp.empty(int(offsets[-1]), np.int64), offsets)

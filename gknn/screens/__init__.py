@@ -57,7 +57,10 @@ def choose(
         return min(named, key=seconds)
     best = min((screen for screen in able if not screen.compiled), key=seconds)
     least = seconds(best)
-    for screen in (screen for screen in able if screen.compiled):
-        if (wait := job.share * startup.seconds(screen.__name__, job.points)) < least:
-            least, best = min((least, best), (wait + seconds(screen), screen), key=lambda s: s[0])
+    if least <= job.share * startup.least_seconds():
+        return best
+    for work, _, screen in sorted((seconds(s), i, s) for i, s in enumerate(able) if s.compiled):
+        if work < least:
+            total = work + job.share * startup.seconds(screen.__name__, job.points)
+            least, best = (total, screen) if total < least else (least, best)
     return best

@@ -32,6 +32,7 @@ class Job(NamedTuple):
     delicate: bool  # of the rows or the queries; see `Metric.is_delicate`
     resources: Resources
     share: float = 1.0  # of the index's rows; all their blocks split the wait for a compiler
+    crowded: bool = False  # many rows come in runs of k copies
 
     @property
     def on_cpu(self) -> bool:
@@ -79,15 +80,9 @@ class Screen(ABC):
         return 0
 
     @abstractmethod
-    def search(
-        self, queries: Points, k: int, limits: Array, resources: Resources
-    ) -> tuple[Found, Array]:
-        """Find each query's `k` nearest rows; those farther than its limit may be left out.
+    def search(self, queries: Points, limits: Array, found: Found, resources: Resources) -> Array:
+        """Fill `found` with each query's k nearest; rows beyond its limit may be left out.
 
-        Returns
-        -------
-        found
-            The reference's bits, for every query but those handed on.
-        handed_on
-            The numbers of the queries on which this screen's bound was too loose to help.
+        Return the numbers of the queries that are handed on, since this screen's bound was too
+        loose to help with them. All others have the reference's bits.
         """

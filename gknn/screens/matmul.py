@@ -86,18 +86,16 @@ class Matmul64(Screen):
         if not job.on_cpu:
             return Cost(n * d * 1e-10, n * (d + 100) * 1e-13)
         speed = job.resources.threads * (8e10 / np.dtype(cls.dtype).itemsize) * 2
-        scan = n * (d / speed + 4e-10 + d * 2e-10 / job.n_queries)
-        return Cost(n * (d + 4) * 3e-9, scan + job.k * (d * 4e-9 + 2.5e-7))
+        scan = n * (d / speed + 7e-10 + d * 2e-10 / job.n_queries)
+        return Cost(3e-4 + n * (d + 4) * 3e-9, scan + job.k * (d * 4e-9 + 3.5e-7))
 
     @classmethod
     def row_bytes(cls, n_features: int) -> int:
         return (n_features + 2) * np.dtype(cls.dtype).itemsize + 32
 
-    def search(
-        self, queries: Points, k: int, limits: Array, resources: Resources
-    ) -> tuple[Found, Array]:
+    def search(self, queries: Points, limits: Array, found: Found, resources: Resources) -> Array:
         xp, n = self.xp, len(self.points)
-        found, handed_on = Found.nothing(len(queries), k, xp), []
+        k, handed_on = found.k, []
         n_scores = min(resources.memory // 128, 4 * resources.backend.tile_bytes)
         room = min(n, max(2048, 8 * k))  # the longest shortlist
         most = min(n_scores / max(room, self.space.width), 2e10 / n / self.space.width + 64)
@@ -106,7 +104,7 @@ class Matmul64(Screen):
             owners, rows, loose = self._shortlist(some, k, limits[batch], n_scores, room)
             found.put(batch, rank(some, self.points, owners, rows, k, resources.tile_bytes))
             handed_on.append(xp.flatnonzero(loose) + batch.start)
-        return found, xp.concatenate(handed_on)
+        return xp.concatenate(handed_on)
 
     def _round(self, coordinates: Array) -> tuple[Array, Array, Array]:
         """Return rows in the working precision, their squared lengths, and which are too long."""

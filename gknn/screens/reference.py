@@ -24,11 +24,8 @@ class Reference(Screen):
         cell = 3e-8 if not job.is_dense_formula else 1.5e-9 if job.on_cpu else 3e-11
         return Cost(0.0, len(job.points) * (job.points.row_cells + 6) * cell)
 
-    def search(
-        self, queries: Points, k: int, limits: Array, resources: Resources
-    ) -> tuple[Found, Array]:
-        xp, points = resources.backend.xp, self.points
-        found = Found.nothing(len(queries), k, xp)
+    def search(self, queries: Points, limits: Array, found: Found, resources: Resources) -> Array:
+        xp, points, k = resources.backend.xp, self.points, found.k
         cells = resources.tile_bytes // 8
         spans = slices(len(points), max(k, cells / min(len(queries), 16)))
 
@@ -45,13 +42,13 @@ class Reference(Screen):
             def answer(batch: slice, span: slice = span) -> None:
                 best = k_smallest(table(xp.arange(batch.start, batch.stop), span), k)
                 if span.start:
-                    so_far = Found(found.distances[batch], found.rows[batch])
+                    so_far = found.pick(batch)
                     best = merge(so_far, Found(best.distances, best.rows + span.start), k)
                 found.put(batch, best)
 
             widest = max(k, spans[0].stop, points.row_cells)
             run(answer, slices(len(queries), cells / widest), resources.threads)
-        return found, xp.arange(0)
+        return xp.arange(0)
 
 
 class Precomputed(Screen):
@@ -67,10 +64,8 @@ class Precomputed(Screen):
     def cost(cls, job: Job) -> Cost:
         return Cost(0.0, len(job.points) * 3e-9)
 
-    def search(
-        self, queries: Points, k: int, limits: Array, resources: Resources
-    ) -> tuple[Found, Array]:
-        found, given = Found.nothing(len(queries), k, np), queries.values
+    def search(self, queries: Points, limits: Array, found: Found, resources: Resources) -> Array:
+        k, given = found.k, queries.values
 
         def from_table(batch: slice) -> None:
             found.put(batch, k_smallest(np.asarray(given[batch], np.float64), k))
@@ -85,4 +80,4 @@ class Precomputed(Screen):
             answer, width = from_table, len(self.points)
         room = min(resources.memory / (96 * resources.threads), 1 << 18)  # every pair may tie
         run(answer, slices(len(queries), room / width), resources.threads)
-        return found, np.arange(0)
+        return np.arange(0)

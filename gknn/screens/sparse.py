@@ -81,11 +81,9 @@ class Sparse(Screen):
         n, cells = len(job.points), job.points.row_cells
         return Cost(1e-3 + n * cells * 3e-8, n * 5e-9 + job.k * cells * 3e-8)
 
-    def search(
-        self, queries: Points, k: int, limits: Array, resources: Resources
-    ) -> tuple[Found, Array]:
+    def search(self, queries: Points, limits: Array, found: Found, resources: Resources) -> Array:
         assert isinstance(queries, SparsePoints)
-        found, (values, own, sizes) = Found.nothing(len(queries), k, np), self._describe(queries)
+        k, (values, own, sizes) = found.k, self._describe(queries)
         offsets, places = (
             queries.values.indptr,
             np.searchsorted(self.columns, queries.values.indices),
@@ -107,7 +105,7 @@ class Sparse(Screen):
 
         most = min(resources.memory / (64 * resources.threads), 1 << 20)
         run(answer, weighted_slices(work, most), resources.threads)
-        return found, np.arange(0)
+        return np.arange(0)
 
     def _describe(self, points: SparsePoints) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Return the stored values as the formula sees them, and each row's own total and size."""

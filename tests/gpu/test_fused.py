@@ -13,6 +13,7 @@ from gknn import backends, progress
 from gknn.core.measure import fold
 from gknn.core.metrics import METRICS
 from gknn.core.points import Points
+from gknn.core.topk import Found
 from gknn.screens.base import Resources
 from gknn.screens.cuda import finish, fused, lists, trial
 from gknn.screens.cuda.table import Table
@@ -124,7 +125,8 @@ def test_a_limit_keeps_its_boundary_and_spares_the_rest(metric, tensor_cores):
     resources = Resources(backends.select("cupy"), 1, 1 << 26)
     points, queries = (Points(tensor_cores.asarray(a), METRICS[metric]) for a in (X, Q))
     limits = tensor_cores.asarray(distances[:, -1].copy())
-    found, rest = fused.Fused(points, resources).search(queries, 50, limits, resources)
+    found = Found.empty(len(queries), 50, resources.backend.xp)
+    rest = fused.Fused(points, resources).search(queries, limits, found, resources)
     assert len(rest) == 0
     np.testing.assert_array_equal(found.rows.get()[:, :5], rows)
     assert np.isnan(found.distances.get()[:, 10:]).all()

@@ -26,9 +26,8 @@ from numba.core import cgutils
 
 from gknn.screens.cpu import jit
 from gknn.screens.cpu.cells import Source, read_row
-from gknn.screens.cpu.codes import aligned
 from gknn.screens.cpu.isa import instruction_set
-from gknn.screens.cpu.jit import I64, helper, intrinsic, kernel, plus
+from gknn.screens.cpu.jit import I64, aligned, helper, intrinsic, kernel, plus
 from gknn.screens.space import Space
 from gknn.threads import run, slices
 
@@ -51,7 +50,9 @@ class Projection(NamedTuple):
 class Axes:
     """A centre, a scale and (width, p) directions."""
 
-    def __init__(self, directions: Vector, centre: Vector | None = None, scale: float = 1.0) -> None:
+    def __init__(
+        self, directions: Vector, centre: Vector | None = None, scale: float = 1.0
+    ) -> None:
         (width, self.p), across = directions.shape, 2 * instruction_set().lanes
         self.centre, self.scale = np.zeros(width) if centre is None else centre, scale
         self.slip = sqrt(self.p) * (width + 8) * 2.0**-23
@@ -125,7 +126,7 @@ def _dot(a: Vector, b: Vector) -> float:
 
 @kernel
 def _orthonormalise(rows: Vector) -> None:
-    """Gram-Schmidt, twice over. A row that the second pass shortens much is noise, and is zeroed."""
+    """Gram-Schmidt, twice over. A row that the second pass shortens is noise: it is zeroed."""
     for i in range(len(rows)):
         row = rows[i]
         for least in (1e-200, 0.25):

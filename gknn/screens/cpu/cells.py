@@ -9,14 +9,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gknn.screens.cpu.jit import frozen, helper, kernel, larger, plus
+from gknn.screens.cpu.jit import frozen, helper, inlined, kernel, larger, plus
 
 Vector = np.ndarray
 SKETCH = 32  # features in a sketch
 ROWS_PER_SAMPLE = 24
 FIRST_SAMPLES, MOST_SAMPLES = 1536, 16384
+FEWEST_ROWS = 2048  # for more than one cell
 LEAST_TO_SPLIT = 20  # samples
-WORTHWHILE = 0.45  # a node is split if its leaves hold less than this share of its scatter
+WORTHWHILE = 0.4  # a node is split if its leaves hold less than this share of its scatter
 LEFT, FIRST, LAST, CELL = range(4)  # of a node; its right child follows its left
 
 
@@ -48,7 +49,12 @@ def find_cells(source: Source, width: int, dual: int) -> Cells:
     Heights are distances in the norm whose `dual` is given, or less.
     """
     n = len(source.values)
-    n_samples = min(max(n // ROWS_PER_SAMPLE, min(n, 256)), MOST_SAMPLES, 16 + (1 << 21) // width)
+    if n < FEWEST_ROWS:
+        nodes = np.array([[0, 0, 64, 0]])
+        return _with_centres(
+            source, np.arange(64) * n // 64, np.ones(width), nodes, np.zeros((1, 1))
+        )
+    n_samples = min(max(n // ROWS_PER_SAMPLE, 256), MOST_SAMPLES, 16 + (1 << 21) // width)
     if n_samples > 1.5 * FIRST_SAMPLES:
         cells = _learn(source, width, dual, FIRST_SAMPLES, WORTHWHILE + 0.1)
         if len(cells.centres) == 1:
@@ -66,19 +72,25 @@ def _learn(source: Source, width: int, dual: int, n_samples: int, worthwhile: fl
     nodes, planes = np.zeros((n_samples, 4), np.int64), np.zeros((n_samples, SKETCH + 1))
     order, scatter = np.arange(n_samples), np.empty((2, n_samples))
     means = np.empty((2, SKETCH))
-    n_nodes, n_cells = _grow(sketches, order, worthwhile, nodes, planes, scatter, means)
+    n_nodes = _grow(sketches, order, worthwhile, nodes, planes, scatter, means)
     nodes, planes = nodes[:n_nodes].copy(), planes[:n_nodes].copy()
     uses = np.bincount(np.arange(width) % SKETCH, minlength=SKETCH)  # of each weight in a plane
     planes /= np.maximum(np.abs(planes[:, :-1]).max(axis=1, keepdims=True), 2.0**-1000)
     norms = (np.abs(planes[:, :-1]) ** dual * uses).sum(axis=1, keepdims=True) ** (1 / dual)
     planes /= np.maximum(norms, 1.0)
+    return _with_centres(source, picks[order], signs, nodes, planes)
+
+
+def _with_centres(
+    source: Source, picks: Vector, signs: Vector, nodes: Vector, planes: Vector
+) -> Cells:
     leaves = np.flatnonzero(nodes[:, CELL] >= 0)
-    cells = Cells(signs, nodes, planes, leaves, np.zeros((n_cells, width)))
-    _average(source, picks[order], cells, scratch)
+    cells = Cells(signs, nodes, planes, leaves, np.zeros((len(leaves), len(signs))))
+    _average(source, picks, cells, np.empty((2, len(signs))))
     return cells
 
 
-@helper
+@inlined
 def read_row(source: Source, row: int, out: Vector) -> None:
     """Write the coordinates of `row`, to within two roundings of those of its `Space`."""
     given = source.values[row]
@@ -89,7 +101,7 @@ def read_row(source: Source, row: int, out: Vector) -> None:
         out[len(given)] = source.lifts[row]
 
 
-@helper
+@inlined
 def offset_sizes(point: Vector, centre: Vector) -> tuple[float, float]:
     """Return the Euclidean and the Chebyshev distance from `point` to `centre`."""
     squares = top = 0.0
@@ -100,7 +112,7 @@ def offset_sizes(point: Vector, centre: Vector) -> tuple[float, float]:
     return np.sqrt(squares), top
 
 
-@helper
+@inlined
 def cell_of(cells: Cells, point: Vector, sketch: Vector) -> int:
     """Send `point` down the tree."""
     if len(cells.centres) == 1:
@@ -138,7 +150,7 @@ def locate(cells: Cells, points: Vector, sketch: Vector, homes: Vector) -> None:
         homes[i] = cell_of(cells, points[i], sketch)
 
 
-@helper
+@inlined
 def _sketch(point: Vector, signs: Vector, out: Vector) -> None:
     for j in range(len(out)):
         out[j] = 0.0
@@ -148,7 +160,7 @@ def _sketch(point: Vector, signs: Vector, out: Vector) -> None:
             out[j] += some[j] * their_signs[j]
 
 
-@helper
+@inlined
 def _height(plane: Vector, sketch: Vector) -> float:
     height = 0.0
     for j in range(len(sketch)):
@@ -198,9 +210,15 @@ def _bisect(sketches: Vector, members: Vector, means: Vector, plane: Vector) -> 
 
 @kernel
 def _grow(
-    sketches: Vector, order: Vector, worthwhile: float, nodes: Vector, planes: Vector, scatter: Vector, means: Vector
-) -> tuple[int, int]:
-    """Grow the whole tree, then keep the splits that pay. Return the counts of nodes and cells."""
+    sketches: Vector,
+    order: Vector,
+    worthwhile: float,
+    nodes: Vector,
+    planes: Vector,
+    scatter: Vector,
+    means: Vector,
+) -> int:
+    """Grow the whole tree, then keep the splits that pay. Return the number of nodes."""
     own, in_leaves = scatter[0], scatter[1]
     nodes[0, LAST], n_nodes, node = len(order), 1, 0
     while node < n_nodes:
@@ -234,18 +252,24 @@ def _grow(
                 nodes[nodes[node, LEFT], CELL] = nodes[nodes[node, LEFT] + 1, CELL] = -1
             else:
                 nodes[node, CELL], n_cells = n_cells, n_cells + 1
-    return n_nodes, n_cells
+    return n_nodes
 
 
 @kernel
-def _average(source: Source, picks: Vector, cells: Cells, point: Vector) -> None:
-    """Set each centre to the mean of some of its cell's samples."""
-    for node in cells.nodes:
-        if node[CELL] >= 0:
-            centre = cells.centres[node[CELL]]
-            step = 1 + (node[LAST] - node[FIRST]) // 512
-            members = picks[node[FIRST] : node[LAST] : step]
+def _average(source: Source, picks: Vector, cells: Cells, scratch: Vector) -> None:
+    """Set each centre to the mean of some of its cell's samples; then again without outliers."""
+    point, total = scratch[0], scratch[1]
+    for cell in range(len(cells.leaves)):
+        node, centre, bound = cells.nodes[cells.leaves[cell]], cells.centres[cell], np.inf
+        members = picks[node[FIRST] : node[LAST] : 1 + (node[LAST] - node[FIRST]) // 256]
+        for _ in range(3):
+            total[:], count, sizes = 0, 0, 0.0
             for row in members:
                 read_row(source, row, point)
-                for j in range(len(point)):
-                    centre[j] += point[j] * (1 / len(members))
+                size = offset_sizes(point, centre)[0]
+                for j in range(len(point) if size <= bound else 0):
+                    total[j] += point[j]
+                count, sizes = count + (size <= bound), sizes + size
+            for j in range(len(point) if count else 0):
+                centre[j] = total[j] / count
+            bound = 3 * sizes / len(members)

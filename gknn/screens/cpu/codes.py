@@ -16,7 +16,17 @@ from gknn.screens.cpu.cells import (
     read_row,
 )
 from gknn.screens.cpu.int8 import CHEBYSHEV, EUCLIDEAN, MANHATTAN
-from gknn.screens.cpu.jit import helper, kernel, larger, plus, prefetch
+from gknn.screens.cpu.jit import (
+    aligned,
+    helper,
+    inlined,
+    kernel,
+    larger,
+    plus,
+    prefetch,
+    signed,
+    unsigned,
+)
 from gknn.threads import run, slices
 
 Vector = np.ndarray
@@ -38,26 +48,20 @@ class Codes(NamedTuple):
     zone_cells: Vector  # (n_zones,)
 
 
-def aligned(shape: tuple[int, ...], dtype: type) -> Vector:
-    """Return an empty array that starts on a cache line."""
-    size = int(np.prod(shape)) * np.dtype(dtype).itemsize
-    raw = np.empty(size + 64, np.uint8)
-    return raw[-raw.ctypes.data % 64 :][:size].view(dtype).reshape(shape)
-
-
 def encode_rows(shape: Any, source: Source, resources: Resources) -> tuple[Cells, Codes]:
     """Group, sort and encode the rows."""
     n, width = len(source.values), source.values.shape[1] + bool(len(source.lifts))
     cells, steps = find_cells(source, width, 1 if shape.norm == CHEBYSHEV else 2), -(-width // 4)
-    keys, tops = np.empty(n, np.int64), np.empty(n)
+    unsorted, tops = np.empty(n, np.int64), np.empty(n)
     most = min((1 << 20) / width, max(n / (4 * resources.threads), 2048))  # rows in a task
 
     def survey(some: slice) -> None:
         scratch = np.empty(width), np.empty(SKETCH)
-        _survey(shape, source, cells, some.start, keys[some], tops[some], *scratch)
+        _survey(shape, source, cells, some.start, unsorted[some], tops[some], *scratch)
 
     run(survey, slices(n, most), resources.threads)
-    keys.sort()
+    keys = np.empty_like(unsorted)
+    _sort(unsorted, keys, np.empty(1 << 11, np.int64))
     firsts = _zones(shape, keys, len(cells.centres))
     starts = np.concatenate([[0], np.cumsum(-(-np.diff(firsts) // shape.rows))])
     size = int(starts[-1]), shape.rows
@@ -87,7 +91,8 @@ def _zones(shape: Any, keys: Vector, n_cells: int) -> Vector:
     doubled again beyond the usual. Clipping a query costs the Manhattan bound nothing, so its
     innermost zone can be the tighter.
     """
-    firsts = np.unique(np.append(np.searchsorted(keys, np.arange(n_cells) << CELL_BIT), len(keys)))
+    firsts = np.append(np.searchsorted(keys, np.arange(n_cells) << CELL_BIT), len(keys))
+    firsts = firsts[np.diff(firsts, prepend=-1) > 0]
     if shape.norm == EUCLIDEAN:
         return firsts
     fifths = 1 if shape.norm == MANHATTAN else 4
@@ -96,7 +101,22 @@ def _zones(shape: Any, keys: Vector, n_cells: int) -> Vector:
     return np.union1d(firsts, np.searchsorted(keys, doubled))
 
 
-@helper
+@kernel
+def _sort(keys: Vector, spare: Vector, counts: Vector) -> None:
+    """Sort keys whose row numbers already rise, in three passes that end in `spare`."""
+    for shift in range(SIZE_BIT, 63, 11):
+        counts[:], total = 0, 0
+        for key in keys:
+            counts[key >> shift & 2047] += 1
+        for digit in range(len(counts)):
+            counts[digit], total = total, total + counts[digit]
+        for key in keys:
+            spare[unsigned(counts[key >> shift & 2047])] = key
+            counts[key >> shift & 2047] += 1
+        keys, spare = spare, keys
+
+
+@inlined
 def size_of(shape: Any, point: Vector, centre: Vector) -> tuple[float, float]:
     """Return a distance from `centre` that is at most the metric's, and the widest gap."""
     length, top = offset_sizes(point, centre)
@@ -122,7 +142,7 @@ def _survey(
         keys[i] = cell << CELL_BIT | np.float64(size).view(np.int64) >> 43 << SIZE_BIT | first + i
 
 
-@helper
+@inlined
 def _round(
     shape: Any, point: Vector, centre: Vector, step: float, levels: float, bias: int, out: Vector
 ) -> tuple[float, float, float, float]:
@@ -193,7 +213,7 @@ def _encode_tiles(
             )
             for j in range(len(words)):
                 out[j, lane] = words[j]
-            biased = np.int64(total) + shape.bias * len(point)
+            biased = signed(total) + shape.bias * len(point)
             codes.terms[tile, lane] = squares if shape.norm == EUCLIDEAN else -(biased >> 1)
             worst, least = max(worst, error), min(least, squares)
             inner, outer = min(inner, size), max(outer, size)

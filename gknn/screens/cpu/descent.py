@@ -18,7 +18,9 @@ from gknn.screens.cpu.jit import (
     prefetch,
     splat,
     unpack,
+    unsigned,
 )
+from gknn.screens.cpu.kept import Kept, clear, farthest, offer, settle
 from gknn.screens.cpu.nodes import LANES, Nodes
 from gknn.screens.cpu.tree import SLACK
 
@@ -101,13 +103,13 @@ def locate(nodes: Nodes, points: Vector, leaves: Vector) -> None:
         some, at = points[first : first + 64], leaves[first : first + 64]
         while at[0] < len(nodes.axes):
             for i in range(len(at)):
-                node = np.uint64(at[i])
+                node = unsigned(at[i])
                 at[i] = 2 * at[i] + (some[i, np.uint8(nodes.axes[node])] >= nodes.pivots[node])
 
 
 @inlined
-def _bound(formula: Any, p: float, distances: Vector, count: int, limit: float) -> float:
-    return exact.ceiling(formula, exact.farthest(distances, count, limit), p) * SLACK
+def _bound(formula: Any, p: float, kept: Kept, count: int, limit: float) -> float:
+    return exact.ceiling(formula, farthest(kept, 0, count, limit), p) * SLACK
 
 
 @kernel
@@ -120,51 +122,80 @@ def search(
     limits: Vector,
     order: Vector,
     scratch: Scratch,
-    all_distances: Vector,
-    all_rows: Vector,
+    kept: Kept,
+    distances: Vector,
+    rows: Vector,
 ) -> None:
-    """Answer the queries in `order`."""
-    boxes, stride, totals = nodes.boxes, nodes.columns.shape[1], scratch.totals
-    one, n_leaves = np.uint64(1), np.uint64(len(nodes.axes))
+    """Answer the queries in `order`.
+
+    Queries that are close need about the same radius, so each first tries a little more than
+    the last few did. That margin adapts, until about one in sixteen has to try again.
+    """
+    usual, margin = np.inf, 1.25
     for turn in range(len(order)):
-        q, coming = np.uint64(order[turn]), np.uint64(order[min(turn + 4, len(order) - 1)])
+        q, coming = unsigned(order[turn]), unsigned(order[min(turn + 4, len(order) - 1)])
         prefetch(points[coming])
         prefetch(leaves[coming:][:1])
         prefetch(limits[coming:][:1])
-        prefetch(all_distances[coming, :16])
-        prefetch(all_rows[coming, :16])
-        query, limit, distances, rows = points[q], limits[q], all_distances[q], all_rows[q]
-        count, done = 0, np.uint64(leaves[q])  # once the stack is empty, `done` is searched whole
-        bound = _bound(formula, p, distances, count, limit)
-        node, height = done, 0
-        while node:
-            if node >= n_leaves:
-                last = nodes.spans[node, 1]
-                for first in range(nodes.spans[node, 0], last, LANES):
-                    for i in range(len(totals)):
-                        totals[i] = _row_total(formula, p, query, nodes.columns, stride, first + i)
-                    mask = _at_most(totals, bound) & ((1 << min(last - first, LANES)) - 1)
-                    while mask:
-                        lane, mask = np.uint64(lowest_bit(mask)), mask & (mask - 1)
-                        distance = exact.finish(formula, (totals[lane],), len(query), p)
-                        row = nodes.rows[np.uint64(first) + lane]
-                        count = exact.offer(distances, rows, count, distance, row)
-                    bound = _bound(formula, p, distances, count, limit)
-            else:
-                left = node + node
-                to_left = _box_total(formula, p, query, boxes[left])
-                to_right = _box_total(formula, p, query, boxes[left + one])
-                node = left + np.uint64(to_right < to_left)
-                scratch.nodes[height], scratch.gaps[height] = node ^ one, max(to_left, to_right)
-                height += max(to_left, to_right) <= bound
-                if min(to_left, to_right) <= bound:
-                    continue
+        prefetch(distances[coming, :16])
+        prefetch(rows[coming, :16])
+        limit = usual * margin if limits[q] == np.inf else limits[q]
+        while True:
+            count = _search_one(formula, p, nodes, points[q], leaves[q], limit, scratch, kept)
+            kth = farthest(kept, 0, count, limits[q])
+            if kth <= limit:
+                break
+            limit, margin = limits[q], min(margin * 1.03, 4.0)
+        usual, margin = kth if usual == np.inf else 0.75 * usual + 0.25 * kth, margin * 0.998
+        settle(kept, 0, count, distances[q], rows[q])
 
-            node = np.uint64(0)
-            while height and not node:
-                height -= 1
-                node = scratch.nodes[height] if scratch.gaps[height] <= bound else node
-            while done > one and not node:
-                sibling, done = done ^ one, done >> one
-                node = sibling if _box_total(formula, p, query, boxes[sibling]) <= bound else node
-        exact.settle(distances, rows, count)
+
+@inlined
+def _search_one(
+    formula: Any,
+    p: float,
+    nodes: Nodes,
+    query: Vector,
+    leaf: int,
+    limit: float,
+    scratch: Scratch,
+    kept: Kept,
+) -> int:
+    """Keep the nearest rows within `limit`, and return how many there are."""
+    boxes, stride, totals = nodes.boxes, nodes.columns.shape[1], scratch.totals
+    one, n_leaves = unsigned(1), unsigned(len(nodes.axes))
+    clear(kept, 0)
+    count, done = 0, unsigned(leaf)  # once the stack is empty, `done` is searched whole
+    bound = _bound(formula, p, kept, count, limit)
+    node, height = done, 0
+    while node:
+        if node >= n_leaves:
+            last = nodes.spans[node, 1]
+            for first in range(nodes.spans[node, 0], last, LANES):
+                for i in range(len(totals)):
+                    totals[i] = _row_total(formula, p, query, nodes.columns, stride, first + i)
+                mask = _at_most(totals, bound) & ((1 << min(last - first, LANES)) - 1)
+                while mask:
+                    lane, mask = unsigned(lowest_bit(mask)), mask & (mask - 1)
+                    distance = exact.finish(formula, (totals[lane],), len(query), p)
+                    row = nodes.rows[unsigned(first) + lane]
+                    count = offer(kept, 0, count, distance, row)
+                bound = _bound(formula, p, kept, count, limit)
+        else:
+            left = node + node
+            to_left = _box_total(formula, p, query, boxes[left])
+            to_right = _box_total(formula, p, query, boxes[left + one])
+            node = left + unsigned(to_right < to_left)
+            scratch.nodes[height], scratch.gaps[height] = node ^ one, max(to_left, to_right)
+            height += max(to_left, to_right) <= bound
+            if min(to_left, to_right) <= bound:
+                continue
+
+        node = unsigned(0)
+        while height and not node:
+            height -= 1
+            node = scratch.nodes[height] if scratch.gaps[height] <= bound else node
+        while done > one and not node:
+            sibling, done = done ^ one, done >> one
+            node = sibling if _box_total(formula, p, query, boxes[sibling]) <= bound else node
+    return count

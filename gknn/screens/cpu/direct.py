@@ -23,15 +23,12 @@ class Direct(Screen):
     def cost(cls, job: Job) -> Cost:
         points, threads = job.points, job.resources.threads
         cells = points.n_features * (len(points.metric.formula.terms) + 8 / job.n_queries)
-        return Cost(1e-4, (len(points) * (cells + 6) * 1.5e-10 + job.k * 3e-7) / threads)
+        return Cost(2e-4, (len(points) * (cells + 4) * 1.8e-10 + job.k * 7e-7) / threads)
 
-    def search(
-        self, queries: Points, k: int, limits: Array, resources: Resources
-    ) -> tuple[Found, Array]:
-        from gknn.screens.cpu import exact, jit, sweep
+    def search(self, queries: Points, limits: Array, found: Found, resources: Resources) -> Array:
+        from gknn.screens.cpu import exact, jit, kept, sweep
 
         m, points, metric = len(queries), self.points, self.points.metric
-        found = Found(np.empty((m, k)), np.empty((m, k), np.int64))
         if metric.unit:
             exact.learn_lengths(points, resources)
 
@@ -46,13 +43,13 @@ class Direct(Screen):
                 some.lengths if metric.unit else np.zeros(0),
                 np.array(limits[batch]),
                 sweep.Scratch.empty(len(some), points.n_features, resources.tile_bytes),
-                found.distances[batch],
-                found.rows[batch],
+                kept.Kept.empty(len(some), found.k),
+                *found.pick(batch),
             )
 
         cells = len(points) * (points.n_features + 6)
-        most = min(128, 1e8 / cells + 8, resources.tile_bytes / (8 * points.n_features))
+        most = min(128, 1e8 / cells + 8, resources.tile_bytes / (8 * (points.n_features + found.k)))
         run(
             answer, slices(m, min(most, max(m / resources.threads, 1e6 / cells))), resources.threads
         )
-        return found, np.arange(0)
+        return np.arange(0)

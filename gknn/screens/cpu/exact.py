@@ -1,4 +1,4 @@
-"""The compiled twin of the shared path: the same formulas, summed and ordered in the same way."""
+"""The compiled twin of the shared path: the same formulas, summed in the same way."""
 
 from functools import cache
 from typing import Any
@@ -13,14 +13,12 @@ from gknn.screens.cpu.jit import (
     OPTIONS,
     Constant,
     frozen,
-    helper,
     inlined,
     kernel,
 )
 from gknn.threads import run, slices
 
 Vector = np.ndarray
-SORTED_UP_TO = 48  # so many nearest rows are kept in order; more are kept in a heap
 
 
 @cache
@@ -45,7 +43,7 @@ def ceiling(formula: Any, distance: float, p: float) -> Any:
 
 
 _in_kernels = cache(inlined)
-_overload = {"jit_options": OPTIONS | {"forceinline": True}, "strict": False}
+_overload: dict[str, Any] = {"jit_options": OPTIONS | {"forceinline": True}, "strict": False}
 
 
 @overload(term, **_overload)
@@ -98,68 +96,6 @@ def total_up(formula: Any, p: float, a: Vector, b: Vector, lanes: int, totals: V
 def allow_for_zeros(distance: float, length: float, other_length: float) -> float:
     """Apply the rule for unit metrics of `Points.distances`."""
     return 1.0 if (length == 0) != (other_length == 0) else distance
-
-
-@inlined
-def _precedes(distance: float, row: int, other_distance: float, other_row: int) -> bool:
-    return (distance < other_distance) | ((distance == other_distance) & (row < other_row))
-
-
-@helper
-def _sink(distances: Vector, rows: Vector, count: int, i: int, distance: float, row: int) -> None:
-    """Place a neighbour at or below `i` in a heap of `count`, whose top is the farthest."""
-    while 2 * i + 1 < count:
-        child, other = 2 * i + 1, min(2 * i + 2, count - 1)
-        child += _precedes(distances[child], rows[child], distances[other], rows[other])
-        if _precedes(distances[child], rows[child], distance, row):
-            break
-        distances[i], rows[i], i = distances[child], rows[child], child
-    distances[i], rows[i] = distance, row
-
-
-@helper
-def _make_heap(distances: Vector, rows: Vector, count: int) -> None:
-    for i in range(count // 2 - 1, -1, -1):
-        _sink(distances, rows, count, i, distances[i], rows[i])
-
-
-@inlined
-def offer(distances: Vector, rows: Vector, count: int, distance: float, row: int) -> int:
-    """Keep a neighbour if it is among the `len(rows)` nearest so far; return how many are kept."""
-    k = len(rows)
-    if k > SORTED_UP_TO:
-        if count < k:
-            distances[count], rows[count] = distance, row
-            if count + 1 == k:
-                _make_heap(distances, rows, k)
-        elif _precedes(distance, row, distances[0], rows[0]):
-            _sink(distances, rows, k, 0, distance, row)
-    elif count < k or _precedes(distance, row, distances[k - 1], rows[k - 1]):
-        i, one = np.uint64(min(count, k - 1)), np.uint64(1)
-        while i and _precedes(distance, row, distances[i - one], rows[i - one]):
-            distances[i], rows[i], i = distances[i - one], rows[i - one], i - one
-        distances[i], rows[i] = distance, row
-    return min(count + 1, k)
-
-
-@inlined
-def farthest(distances: Vector, count: int, limit: float) -> float:
-    """Return the distance beyond which no more neighbours need be offered."""
-    k = len(distances)
-    return limit if count < k else min(limit, distances[0 if k > SORTED_UP_TO else k - 1])
-
-
-@helper
-def settle(distances: Vector, rows: Vector, count: int) -> None:
-    """Put the `count` neighbours that `offer` has kept in order, and mark the other places."""
-    if len(rows) > SORTED_UP_TO:
-        _make_heap(distances, rows, count)
-        for last in range(count - 1, 0, -1):
-            distance, row = distances[last], rows[last]
-            distances[last], rows[last] = distances[0], rows[0]
-            _sink(distances, rows, last, 0, distance, row)
-    for i in range(count, len(rows)):
-        distances[i], rows[i] = np.nan, 0
 
 
 @kernel

@@ -14,6 +14,10 @@ around the centre is farther from the query than the radius, and a cell that lie
 that far away. (Manhattan and Chebyshev queries are
 first clipped to the box that holds the rows, which moves them no farther from any row.)
 
+For the Euclidean norm there is a second bound, which is the better when D exceeds |x| and |q|:
+
+    |q|² + |x|² - 2 q'·x' - 2 (e_q |x'| + e_x |q|)  <=  D².
+
 All else is float64, on terms no larger than (|x'| + |q'| + e)², or the same unsquared, and sums
 of at most 2^15 of them; so it errs by under 2^-36 of the sizes, or 2^-48 of their squares in D'².
 Each error is raised by 2^-20 of its vector's size, which covers both: (r + pad)² >= r² + pad².
@@ -22,17 +26,19 @@ Dividing by a length as a product moves a row by 2^-52 of its own, which `SLIP` 
 The radius
 ----------
 The radius starts at the query's limit and shrinks to the k-th smallest *guess* at a distance, or
-further if the shortlist would overflow. Rounding errors nearly cancel in many dimensions, so a
-guess allows for only part of them. Nothing rests on it: once the shortlist is measured, the answer
-stands only if the k-th distance is within the last radius. Other queries go round again, allowing
-for all of the error and with longer lists. Those that fail again are handed on.
+further if the shortlist would overflow; a pilot sweep of a few tiles makes an early start on that.
+Rounding errors nearly cancel in many dimensions, so a guess allows for only part of them. Nothing
+rests on a guess: once the shortlist is measured, the answer stands only if the k-th distance is
+within the last radius. Other queries go round again, allowing for all of the error and with longer
+lists. Those that fail again are handed on.
 
 Where rows lie near a subspace, it is their projections that are encoded (`axes`). A guess then
 adds what was left out of the two, as if those parts were at right angles.
 """
 
+from collections.abc import Iterator
 from math import ceil, sqrt
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -49,7 +55,19 @@ CHEBYSHEV, MANHATTAN, EUCLIDEAN = range(3)  # the norms
 OTHER_NORMS = {formulas.MANHATTAN: MANHATTAN, formulas.CHEBYSHEV: CHEBYSHEV}
 MOST_FEATURES = 1 << 15  # sums of products must fit in 31 bits
 SLIP = 2.0**-48
+ENTRY_BYTES = 20  # of a shortlist
 NONE = np.zeros(0)
+
+
+class Tactics(NamedTuple):
+    """How boldly one attempt shrinks the radii."""
+
+    k: int
+    room: int  # rows on a shortlist
+    stride: int  # between the tiles of a pilot sweep
+    pilot_k: int  # the guess in that sweep which sets the radius; with k, there is no sweep
+    error_share: float  # of the rounding errors, that a guess allows for
+    tail_share: float  # and of what a projection left out
 
 
 class Placed(NamedTuple):
@@ -106,45 +124,49 @@ class Int8(Screen):
         n, d, threads = len(job.points), job.points.n_features, job.resources.threads
         speed = instruction_set().speed / (1 if job.points.metric.is_dot_product else 2)
         scan = n * (d + 8) / speed * max(1, 6 * threads / job.n_queries)
-        finish = 1e-6 + job.k * (d * 6e-10 + 2.5e-7)
-        return Cost(3e-4 + n * (4e-8 + d * 1e-9 / threads), (scan + finish) / threads)
+        finish = 1.5e-6 + job.k * (d * 6e-10 + 1.3e-7)
+        return Cost(5e-4 + n * (3e-8 + d * 1.5e-9 / threads), (scan + finish) / threads)
 
     @classmethod
     def row_bytes(cls, n_features: int) -> int:
         return n_features + n_features // 8 + 96
 
-    def search(
-        self, queries: Points, k: int, limits: Array, resources: Resources
-    ) -> tuple[Found, Array]:
-        m, n = len(queries), len(self.points)
-        found = Found(np.empty((m, k)), np.empty((m, k), np.int64))
-        limits, proven = limits.copy(), np.zeros(m, bool)
+    def search(self, queries: Points, limits: Array, found: Found, resources: Resources) -> Array:
+        limits, proven = limits.copy(), np.zeros(len(queries), bool)
         placed = self._place(queries, resources)
         waiting = np.argsort(placed.homes, kind="stable")  # so that a batch visits few cells
-        share = 1.0 if self.shape.norm == CHEBYSHEV else min(1.0, 3 / sqrt(self.width))
-        stride = max(24, int(n * self.width / (2e5 * k)) & ~7)
-        has_pilot = k >= (24 if self.axes is None else 8)
-        pilot_k = ceil(k / stride + 3 * sqrt(k / stride) + 1) if has_pilot else k
-        caution, room = (stride, pilot_k, share, 1.05), (640 + 6 * k) * (1 if self.axes is None else 3)
+        memory = resources.memory / 2 / resources.threads
 
-        def attempt(numbers: Array) -> None:
-            some, where = queries[numbers], placed.pick(numbers)
-            best, radii = self._attempt(some, where, k, limits[numbers], caution, room)
-            found.put(numbers, best)
-            limits[numbers] = np.fmin(limits[numbers], best.distances[:, -1])
-            proven[numbers] = self._reach(some, where, limits[numbers]) <= radii
+        for tactics in self._tactics(found.k, memory):
 
-        for is_retry in (False, True, True):
-            room = min(room, 2 * n + 128) | 8  # odd in cache lines, so that lists do not collide
-            query_bytes = 20 * room + 16 * k + 24 * self.space.width + len(self.cells.nodes)
-            fitting = resources.memory / 2 / resources.threads / query_bytes
+            def attempt(numbers: Array, tactics: Tactics = tactics) -> None:
+                some, where = queries[numbers], placed.pick(numbers)
+                best, radii = self._attempt(some, where, limits[numbers], tactics)
+                found.put(numbers, best)
+                limits[numbers] = limit = np.fmin(limits[numbers], best.distances[:, -1])
+                proven[numbers] = self._reach(some, where, limit) <= radii
+
+            others = 16 * found.k + 24 * self.space.width + len(self.cells.nodes)
+            fitting = memory / (ENTRY_BYTES * tactics.room + others)
             batches = self._batches(len(waiting), fitting, resources.threads)
             run(attempt, [waiting[batch] for batch in batches], resources.threads)
             waiting = waiting[~proven[waiting]]
-            if not len(waiting) or (is_retry and room * 16 > n):
+            if not len(waiting):
                 break
-            caution, room = (stride, k, 1.25, 2.0), max(room, min(8 * room, n // 8, int(room * fitting)))
-        return found, np.sort(waiting)
+        return np.sort(waiting)
+
+    def _tactics(self, k: int, memory: float) -> Iterator[Tactics]:
+        """Yield bold tactics, and then cautious ones with ever longer lists."""
+        n = len(self.points)
+        stride = max(24, int(n * self.width / (1e5 * k)))
+        pilot_k = ceil(k / stride + 3 * sqrt(k / stride) + 1)
+        error_share = 1.0 if self.shape.norm == CHEBYSHEV else min(1.0, 3 / sqrt(self.width))
+        room = min((640 + 6 * k) * (1 if self.axes is None else 3), 2 * n + 128)
+        # With that bit set, lists do not start in the same cache sets.
+        yield Tactics(k, room | 8, stride, pilot_k, error_share, 1.05)
+        for growth in (8, 64) if n > 128 * room else (8,):
+            longer = max(room, min(growth * room, n // 8, int(memory / ENTRY_BYTES)))
+            yield Tactics(k, longer | 8, stride, k, 1.25, 2.0)
 
     def _batches(self, m: int, fitting: float, threads: int) -> list[slice]:
         """Cut `m` queries into batches that fit, end soon, and keep all threads busy alike."""
@@ -185,16 +207,16 @@ class Int8(Screen):
         return 1.0 if self.axes is None else self.axes.scale * (1 + self.axes.slip)
 
     def _attempt(
-        self, queries: Points, placed: Placed, k: int, limits: Array, caution: Any, room: int
+        self, queries: Points, placed: Placed, limits: Array, tactics: Tactics
     ) -> tuple[Found, Array]:
         """Shortlist and measure. Return the best found, and the radii within which it is sure."""
-        from gknn.screens.cpu import exact, ranking, scan
+        from gknn.screens.cpu import exact, kept, ranking, scan
 
         m, metric = len(queries), self.points.metric
-        lists = scan.Shortlists.empty(self._reach(queries, placed, limits), room)
+        lists = scan.Shortlists.empty(self._reach(queries, placed, limits), tactics.room)
         visitors = scan.Visitors.empty(self.shape, m, self.codes.words.shape[1], self.cells)
         margins = 2 * (placed.slips + self.space.pad(0.0) * self._stretch)
-        guessing = scan.Guessing(k, *caution, margins, placed.tails, self.tails)
+        guessing = scan.Guessing(*tactics, margins, placed.tails, self.tails)
         scan.scan(self.shape, self.cells, self.codes, *placed[:2], guessing, visitors, lists)
 
         points = placed.points
@@ -202,11 +224,19 @@ class Int8(Screen):
             points = widen(queries.values)
             if metric.unit:
                 points /= np.where(queries.lengths > 0, queries.lengths, 1.0)[:, None]
-        best = Found(np.empty((m, k)), np.empty((m, k), np.int64))
-        rows = ranking.Rows(self.values, self.points.lengths if metric.unit else NONE)
-        asked = ranking.Rows(points, queries.lengths if metric.unit else NONE)
-        bounds, scratch = (lists, margins, self._stretch), np.empty((2, queries.n_features))
-        ranking.rank(self.shape, exact.compiled(metric.formula), rows, asked, *bounds, scratch, *best)
+        best = Found.empty(m, tactics.k, np)
+        ranking.rank(
+            self.shape,
+            exact.compiled(metric.formula),
+            ranking.Rows(self.values, self.points.lengths if metric.unit else NONE),
+            ranking.Rows(points, queries.lengths if metric.unit else NONE),
+            lists,
+            margins,
+            self._stretch,
+            np.empty((2, queries.n_features)),
+            kept.Kept.empty(1, tactics.k),
+            *best,
+        )
         return best, lists.radii
 
 

@@ -3,9 +3,10 @@
 import os
 from collections.abc import Callable
 from contextlib import suppress
+from math import prod
 from typing import Any
 
-import numba
+import numba.extending
 import numpy as np
 from llvmlite import ir
 from numba import types
@@ -28,6 +29,10 @@ F64 = ir.DoubleType()
 OPTIONS: dict[str, Any] = {"error_model": "numpy", "_nrt": False}
 
 intrinsic: Any = numba.extending.intrinsic  # callers leave out the first argument
+
+# Casts for kernels. An unsigned index is faster, as it cannot count from the end.
+signed: Any = np.int64
+unsigned: Any = np.uint64
 
 # Functions that only kernels call.
 helper = register_jitable(fastmath=False, **OPTIONS)
@@ -53,6 +58,13 @@ def frozen(array: np.ndarray) -> np.ndarray:
     view = np.ascontiguousarray(array).view(np.ndarray)
     view.flags.writeable = False
     return view
+
+
+def aligned(shape: tuple[int, ...], dtype: type) -> np.ndarray:
+    """Return an empty array that starts on a cache line."""
+    size = prod(shape) * np.dtype(dtype).itemsize
+    raw = np.empty(size + 64, np.uint8)
+    return raw[-raw.ctypes.data % 64 :][:size].view(dtype).reshape(shape)
 
 
 class Constant:

@@ -4,11 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gknn.screens.cpu.jit import helper, inlined, kernel, larger
+from gknn.screens.cpu.jit import helper, inlined, kernel, larger, signed, unsigned
 from gknn.threads import run, slices
 
 Vector = np.ndarray
-LANES = 16  # rows measured at once
+LEAF = 96  # rows in a leaf, on average, at the most
+LANES = 32  # rows measured at once
 SAMPLE = 31
 
 
@@ -26,7 +27,7 @@ class Nodes(NamedTuple):
 def build(values: Vector, threads: int) -> Nodes:
     """Split the top levels node by node, then the subtrees below them."""
     n, d = values.shape
-    depth = ((n - 1) // (32 if d < 6 else 64)).bit_length()
+    depth = ((n - 1) // LEAF).bit_length()
     n_leaves, width = 1 << depth, (n + LANES) // 16 * 16 + 24  # columns must not share cache sets
     nodes = Nodes(
         np.empty((d, width)),
@@ -95,12 +96,12 @@ def _extent(values: Vector) -> tuple[float, float]:
 @helper
 def _split(nodes: Nodes, node: int, sample: Vector, offsets: Vector) -> None:
     """Cut a node's rows near their median, along the axis on which a sample varies most."""
-    first, last = np.int64(nodes.spans[node, 0]), np.int64(nodes.spans[node, 1])
+    first, last = signed(nodes.spans[node, 0]), signed(nodes.spans[node, 1])
     stride, axis, widest = 1 + (last - first) // (4 * SAMPLE if last - first > 999 else 16), 0, -1.0
     for j in range(len(nodes.columns) if last > first else 0):
         column, total, squares, count = nodes.columns[j], 0.0, 0.0, 0
         for i in range(first, last, stride):
-            gap = column[np.uint64(i)] - column[first]
+            gap = column[unsigned(i)] - column[first]
             total, squares, count = total + gap, squares + gap * gap, count + 1
         spread = squares - total * total / count
         if spread > widest:
@@ -128,8 +129,8 @@ def _sample_quantile(values: Vector, rank: int, sample: Vector) -> float:
     size = min(len(values), SAMPLE if len(values) > 256 else 11)
     stride = len(values) / size
     for i in range(size):
-        sample[i] = values[np.uint64((i + 0.5) * stride)]
-    wanted, best = np.int64(rank / stride), -np.inf
+        sample[i] = values[unsigned((i + 0.5) * stride)]
+    wanted, best = signed(rank / stride), -np.inf
     for i in range(size):
         below = 0
         for j in range(size):
@@ -170,11 +171,11 @@ def _partition(nodes: Nodes, axis: int, low: int, high: int, pivot: float, offse
 
 @inlined
 def _list(values: Vector, pivot: float, below: bool, out: Vector) -> int:
-    count = np.uint64(0)
+    count = unsigned(0)
     for i in range(len(values)):
         out[count] = i
-        count += np.uint64((values[i] < pivot) == below)
-    return np.int64(count)
+        count += unsigned((values[i] < pivot) == below)
+    return signed(count)
 
 
 @inlined

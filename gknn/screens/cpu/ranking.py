@@ -7,6 +7,7 @@ import numpy as np
 from gknn.screens.cpu import exact
 from gknn.screens.cpu.int8 import CHEBYSHEV, EUCLIDEAN
 from gknn.screens.cpu.jit import inlined, kernel, plus, prefetch
+from gknn.screens.cpu.kept import Kept, clear, farthest, offer, settle
 from gknn.screens.cpu.scan import Shortlists
 
 Vector = np.ndarray
@@ -31,6 +32,7 @@ def rank(
     margins: Vector,
     stretch: float,
     scratch: Vector,
+    kept: Kept,
     distances: Vector,
     numbers: Vector,
 ) -> None:
@@ -43,18 +45,21 @@ def rank(
     for q in range(len(distances)):
         listed, lows, guesses = lists.rows[q], lists.lows[q], lists.guesses[q]
         n_listed, n_likely, count = lists.counts[q], 0, 0
+        clear(kept, 0)
         for i in range(n_listed):
             listed[i], listed[n_likely] = listed[n_likely], listed[i]
             lows[i], lows[n_likely] = lows[n_likely], lows[i]
             n_likely += guesses[i] <= lists.radii[q]
         for is_likely in (True, False):
             first, last = (0, n_likely) if is_likely else (n_likely, n_likely)
-            kth = exact.farthest(distances[q], count, np.inf)
+            kth = farthest(kept, 0, count, np.inf)
             for i in range(n_likely, n_likely if is_likely else n_listed):
                 low = max(lows[i] - margins[q], 0.0) / stretch
                 total = low * low if shape.norm == EUCLIDEAN else low
                 listed[last] = listed[i]
-                last += not formula.grows or exact.finish(formula, (total,), width, 2.0) * SURE <= kth
+                last += (
+                    not formula.grows or exact.finish(formula, (total,), width, 2.0) * SURE <= kth
+                )
             for i in range(first - ahead, last):
                 if i + ahead < last:
                     prefetch(rows.values[listed[i + ahead]])
@@ -62,12 +67,12 @@ def rank(
                     continue
                 row = listed[i]
                 if formula.grows and shape.norm != CHEBYSHEV and not is_likely and width > 32:
-                    kth = exact.farthest(distances[q], count, np.inf)
+                    kth = farthest(kept, 0, count, np.inf)
                     if _at_least(formula, rows, row, queries.values[q]) > kth:
                         continue
                 distance = _distance(formula, rows, row, queries, q, scratch)
-                count = exact.offer(distances[q], numbers[q], count, distance, row)
-        exact.settle(distances[q], numbers[q], count)
+                count = offer(kept, 0, count, distance, row)
+        settle(kept, 0, count, distances[q], numbers[q])
 
 
 @inlined

@@ -6,9 +6,18 @@ import numpy as np
 
 from gknn.screens.cpu import tiles as t
 from gknn.screens.cpu.cells import SKETCH, Cells, mark_reached
-from gknn.screens.cpu.codes import BLUR, PAD, Codes, aligned, encode_query, size_of
+from gknn.screens.cpu.codes import BLUR, PAD, Codes, encode_query, size_of
 from gknn.screens.cpu.int8 import EUCLIDEAN
-from gknn.screens.cpu.jit import helper, inlined, kernel, larger, lowest_bit
+from gknn.screens.cpu.jit import (
+    aligned,
+    helper,
+    inlined,
+    kernel,
+    larger,
+    lowest_bit,
+    signed,
+    unsigned,
+)
 
 Vector = np.ndarray
 RUN_BYTES = 1 << 17  # of codes that all queries visit in turn, so that they stay in cache
@@ -33,10 +42,11 @@ class Shortlists(NamedTuple):
 
 
 class Guessing(NamedTuple):
-    """How to guess at a distance, and which guess sets the radius."""
+    """An attempt's `Tactics`, and what else goes into a guess at a distance."""
 
     k: int
-    stride: int  # between the tiles of a pilot sweep
+    room: int
+    stride: int
     pilot_k: int
     error_share: float
     tail_share: float
@@ -67,7 +77,7 @@ class Visitors(NamedTuple):
             np.zeros((n_groups, t.SLOTS, t.SLOTS)),
             np.zeros((m, len(cells.nodes)), bool),
             np.empty(SKETCH),
-            aligned((2, t.SLOTS), np.int32),
+            np.empty((2, t.SLOTS), np.int32),
             np.zeros(4 * steps, np.int8),
             aligned((size, shape.rows), np.int32),
             np.empty(size, np.int64),
@@ -102,12 +112,12 @@ def scan(
                 size, _ = size_of(shape, points[q], cells.centres[cell])
                 if _touches(size, lists.radii[q], inner, outer):
                     _admit(shape, points[q], cells.centres[cell], step, visitors, n_visitors)
-                    _seat(visitors, n_visitors, q, lists.radii[q], shape.queries, shape.queries)
+                    _seat(visitors, n_visitors, q, lists.radii[q], shape.queries)
                     n_visitors += 1
 
         if not n_visitors:
             continue
-        # A pilot sweep of every so-many-th tile finds a radius that about k of all will fall within.
+        # A pilot sweep of every so-many-th tile finds a radius that should hold k rows of all.
         has_pilot = visit < n_zones and guessing.pilot_k < guessing.k and last - first >= 2 * stride
         has_pilot &= zone == 0 or codes.zone_cells[zone - 1] != cell  # the lists are still empty
         for is_pilot in range(has_pilot, -1, -1):
@@ -116,10 +126,11 @@ def scan(
                 tiles = start, min(start + run * hop, last), hop
                 _sweep(shape, codes, tiles, visitors, n_visitors, k, guessing, lists)
             for seat in range(n_visitors if is_pilot else 0):
-                q = visitors.numbers[seat // shape.queries, seat % shape.queries]
+                group, i = divmod(seat, shape.queries)
+                q, facts = visitors.numbers[group, i], visitors.facts[group]
                 _review(lists, q, k)
                 lists.counts[q], lists.review_at[q] = 0, guessing.k
-                _seat(visitors, seat, q, lists.radii[q], 0, shape.queries)
+                facts[t.RADIUS, i] = lists.radii[q] + facts[t.QUERY_ERROR, i]
 
     for q in range(len(points)):
         _review(lists, q, guessing.k)
@@ -145,20 +156,25 @@ def _sweep(
             wanted |= _touches(facts[t.SIZE, i], facts[t.RADIUS, i], inner, outer)
         if not wanted:
             continue
-        tile, end = np.uint64(start), np.uint64(stop)
+        tile, end = unsigned(start), unsigned(stop)
         bars, next_bars = visitors.bars[0], visitors.bars[1]
         t.set_bars(shape, codes.tiles[tile], facts, bars)
         while tile < end:
             # Bars take long to work out, so each tile's are started a turn early.
-            following = codes.tiles[min(tile + np.uint64(hop), end - np.uint64(1))]
+            following = codes.tiles[min(tile + unsigned(hop), end - unsigned(1))]
             t.set_bars(shape, following, facts, next_bars)
-            rows, terms, sums, masks = codes.words[tile], codes.terms[tile], visitors.sums, visitors.masks
+            rows, terms, sums, masks = (
+                codes.words[tile],
+                codes.terms[tile],
+                visitors.sums,
+                visitors.masks,
+            )
             which = t.score_tile(shape, steps, rows, terms, words, bars, sums, masks)
             while which:
-                i, which = np.uint64(lowest_bit(which)), which & (which - 1)
-                _collect(shape, codes, tile, visitors, np.uint64(group), i, k, guessing, lists)
+                i, which = unsigned(lowest_bit(which)), which & (which - 1)
+                _collect(shape, codes, tile, visitors, unsigned(group), i, k, guessing, lists)
                 t.set_bars(shape, following, facts, next_bars)
-            tile, bars, next_bars = tile + np.uint64(hop), next_bars, bars
+            tile, bars, next_bars = tile + unsigned(hop), next_bars, bars
 
 
 @inlined
@@ -185,11 +201,11 @@ def _admit(
 
 
 @inlined
-def _seat(visitors: Visitors, seat: int, q: int, radius: float, clear_to: int, group_size: int) -> None:
+def _seat(visitors: Visitors, seat: int, q: int, radius: float, group_size: int) -> None:
     group, i = divmod(seat, group_size)
     facts = visitors.facts[group]
     visitors.numbers[group, i], facts[t.RADIUS, i] = q, radius + facts[t.QUERY_ERROR, i]
-    for empty in range(i + 1, clear_to):
+    for empty in range(i + 1, group_size):
         _dismiss(facts, empty)
 
 
@@ -223,14 +239,16 @@ def _collect(
     rows, lows, guesses = lists.rows[q], lists.lows[q], lists.guesses[q]
     mask, count = visitors.masks[i], lists.counts[q]
     while mask:
-        lane, mask = np.uint64(lowest_bit(mask)), mask & (mask - 1)
+        lane, mask = unsigned(lowest_bit(mask)), mask & (mask - 1)
         distance = base - (visitors.sums[i, lane] - bias) * unit
         low = distance - error
         if shape.norm == EUCLIDEAN:
-            low = np.sqrt(larger(distance + shift, 0.0))
+            low = -np.inf
+            if len(visitors.octets) >= 96:  # only then is the second bound often the better
+                low = np.sqrt(larger(distance + shift, 0.0))
             distance = np.sqrt(larger(distance + codes.terms[tile, lane] * step * step, 0.0))
             low = larger(low, distance - error)
-        at, row, guess = np.uint64(count), codes.rows[tile, lane], distance
+        at, row, guess = unsigned(count), codes.rows[tile, lane], distance
         if len(guessing.row_tails):
             tails = guessing.query_tails[q] + guessing.row_tails[row]
             guess = np.sqrt(distance * distance + guessing.tail_share * tails)
@@ -254,12 +272,12 @@ def _review(lists: Shortlists, q: int, k: int) -> None:
     room = len(rows) - 64  # a tile's rows must always fit
     radius = max(0.0, _about_kth(guesses[:count], k, lists.radii[q]))
     while True:
-        kept = np.uint64(0)
+        kept = unsigned(0)
         for i in range(count):
             low = lows[i]
             rows[kept], lows[kept], guesses[kept] = rows[i], low, guesses[i]
-            kept += np.uint64(low <= radius)
-        count = np.int64(kept)
+            kept += unsigned(low <= radius)
+        count = signed(kept)
         if count * 4 < room * 3:
             break
         radius = np.nextafter(_about_kth(lows[:count], count // 2, radius), -np.inf)

@@ -51,6 +51,11 @@ def seconds(screen: str, points: Points) -> float:
     return max(0.0, (LOAD_SECONDS if _started else IMPORT_SECONDS) - _spent)
 
 
+def least_seconds() -> float:
+    """Return the least that `seconds` could be, without a look at the disk."""
+    return 0.0 if _started else min(SMALL_SECONDS, max(0.0, IMPORT_SECONDS - _spent))
+
+
 def note_spent(seconds: float) -> None:
     """Record time spent searching without compiled kernels."""
     global _spent
@@ -66,5 +71,6 @@ def note_started(screen: str, points: Points) -> None:
 
 
 def _variant(screen: str, points: Points) -> str:
-    width = points.n_features if screen == "Tree" else ""  # the tree's loops are unrolled
-    return f"{screen}{width}-{points.metric.name}-{points.metric.p:g}-{points.values.dtype}"
+    metric, dtype = points.metric, points.values.dtype
+    width = points.n_features if screen == "Tree" else 0  # the tree's loops are unrolled
+    return f"{screen}-{metric.name}-{dtype.char}-{width}"

@@ -6,6 +6,7 @@ import numpy as np
 
 from gknn.screens.cpu import exact
 from gknn.screens.cpu.jit import kernel
+from gknn.screens.cpu.kept import Kept, clear, farthest, offer, settle
 
 Vector = np.ndarray
 
@@ -42,12 +43,15 @@ def sweep(
     query_lengths: Vector,
     limits: Vector,
     scratch: Scratch,
+    kept: Kept,
     distances: Vector,
     rows: Vector,
 ) -> None:
     """Offer every row to every query. Unit metrics alone give lengths."""
     panels, totals, near = scratch.panels, scratch.totals, scratch.distances
     (n, width), lanes = values.shape, len(near)
+    for q in range(len(queries)):
+        clear(kept, q)
     for start in range(0, n, len(panels) * lanes):
         stop = min(start + len(panels) * lanes, n)
         for row in range(start, stop):
@@ -70,13 +74,13 @@ def sweep(
                     near[i] = exact.finish(formula, sums, width, p)
                 for i in range(present if len(lengths) else 0):
                     near[i] = exact.allow_for_zeros(near[i], lengths[first + i], query_lengths[q])
-                bound, hits = exact.farthest(distances[q], count, limits[q]), 0
+                bound, hits = farthest(kept, q, count, limits[q]), 0
                 for i in range(present):
                     hits += near[i] <= bound
                 for i in range(present if hits else 0):
                     if near[i] <= bound:
-                        count = exact.offer(distances[q], rows[q], count, near[i], first + i)
+                        count = offer(kept, q, count, near[i], first + i)
             scratch.counts[q] = count
 
     for q in range(len(queries)):
-        exact.settle(distances[q], rows[q], scratch.counts[q])
+        settle(kept, q, scratch.counts[q], distances[q], rows[q])

@@ -128,7 +128,9 @@ def emit_tile(b: ir.IRBuilder, shape: dict, steps: ir.Value, *pointers: ir.Value
 
     def first_sums(i: int) -> list[ir.Value]:
         start = zero if norm == CHEBYSHEV else head_start(i)
-        return [b.add(start, load(b, terms, v, lanes)) if norm == MANHATTAN else start for v in vectors]
+        return [
+            b.add(start, load(b, terms, v, lanes)) if norm == MANHATTAN else start for v in vectors
+        ]
 
     cells = [[cgutils.alloca_once_value(b, v) for v in first_sums(i)] for i in range(isa.queries)]
     b.assume(b.icmp_signed(">", steps, I64(0)))
@@ -178,7 +180,15 @@ def set_bars(_: Any, shape: Any, tile: Any, group: Any, out: Any) -> Any:
 
 @intrinsic
 def score_tile(
-    _: Any, shape: Any, steps: Any, codes: Any, terms: Any, q_codes: Any, bars: Any, sums: Any, masks: Any
+    _: Any,
+    shape: Any,
+    steps: Any,
+    codes: Any,
+    terms: Any,
+    q_codes: Any,
+    bars: Any,
+    sums: Any,
+    masks: Any,
 ) -> Any:
     """Score a tile against a group, and return a bit for each query that some row may be near.
 

@@ -22,6 +22,13 @@ MOST_FEATURES = 16
 SLACK = 1 + 2.0**-40
 
 
+def _filled_dimensions(points: Points) -> int:
+    """Return along how many principal axes the rows spread wider than a leaf would."""
+    widths, n_leaves = np.log(points.spreads + 1e-300), len(points) / 64
+    leaf_widths = (np.cumsum(widths) - np.log(n_leaves)) / np.arange(1, len(widths) + 1)
+    return max(1, int((widths > leaf_widths).sum()))
+
+
 class Tree(Screen):
     """Keeps a float64 copy of the rows, in leaf order, and measures them as the reference does."""
 
@@ -46,23 +53,22 @@ class Tree(Screen):
     @classmethod
     def cost(cls, job: Job) -> Cost:
         n, d, threads = len(job.points), job.points.n_features, job.resources.threads
-        measured = min(n, (30 + 3 * job.k**0.75) * 1.75 ** (d - 1))
-        query = measured * (d + 3) * 1.5e-10 + job.k * 4e-8 + 2e-7
-        return Cost(2e-4 + n * log2(n + 1) * (d + 3) * 6e-10 / threads, query / threads)
+        filled = d if d < 5 or n * job.n_queries < 1e7 else _filled_dimensions(job.points)
+        filled = min(filled, 3) if job.crowded else filled  # one leaf may hold a query's k
+        visits = 4e-8 * 2.05**filled * (1 + 0.4 * (d - filled)) * (job.k / 10) ** 0.5
+        query = min(visits, n * (d + 3) * 1.9e-10) + job.k * 3e-8 + 1e-7
+        return Cost(2e-4 + n * log2(n + 1) * (d + 3) * 5e-10 / threads, query / threads)
 
     @classmethod
     def row_bytes(cls, n_features: int) -> int:
         return 12 * n_features + 16
 
-    def search(
-        self, queries: Points, k: int, limits: Array, resources: Resources
-    ) -> tuple[Found, Array]:
-        from gknn.screens.cpu import descent
+    def search(self, queries: Points, limits: Array, found: Found, resources: Resources) -> Array:
+        from gknn.screens.cpu import descent, jit, kept
 
-        m, threads = len(queries), resources.threads
-        found = Found(np.empty((m, k)), np.empty((m, k), np.int64))
-        points, leaves = np.array(queries.values, np.float64), np.ones(m, np.int64)
-        limits, p = np.array(limits), self.points.metric.p
+        m, k, threads = len(queries), found.k, resources.threads
+        points, leaves = jit.frozen(np.asarray(queries.values, np.float64)), np.ones(m, np.int64)
+        limits, p = jit.frozen(limits), self.points.metric.p
 
         def locate(some: slice) -> None:
             descent.locate(self.nodes, points[some], leaves[some])
@@ -73,11 +79,11 @@ class Tree(Screen):
         order = np.argsort((leaves >> spare_bits).astype(np.uint16), kind="stable")
 
         def answer(some: slice) -> None:
-            scratch = descent.Scratch.empty()
+            scratch = descent.Scratch.empty(), kept.Kept.empty(1, k)
             todo = points, leaves, limits, order[some]
-            descent.search(self.formula, p, self.nodes, *todo, scratch, *found)
+            descent.search(self.formula, p, self.nodes, *todo, *scratch, *found)
 
         seconds = self.cost(Job(self.points, m, k, False, resources)).query * threads
         most = min(4096, 0.02 / seconds + 1, max(m / (2 * threads), 3e-4 / seconds))
         run(answer, slices(m, most), threads)
-        return found, np.arange(0)
+        return np.arange(0)

@@ -37,8 +37,6 @@ import warnings
 from functools import cache
 from types import ModuleType
 
-import numpy as np
-
 from gknn.backends import Array
 from gknn.core.points import Points
 from gknn.core.topk import Found, rank
@@ -111,11 +109,8 @@ class Fused(Screen):
     def row_bytes(cls, n_features: int) -> int:
         return 2 * padded(n_features + 1, CHUNK) + 64
 
-    def search(
-        self, queries: Points, k: int, limits: Array, resources: Resources
-    ) -> tuple[Found, Array]:
-        table, xp, m = self.table, resources.backend.xp, len(queries)
-        found = Found(xp.empty((m, k)), xp.empty((m, k), np.int64))
+    def search(self, queries: Points, limits: Array, found: Found, resources: Resources) -> Array:
+        table, xp, m, k = self.table, resources.backend.xp, len(queries), found.k
         overflowed = xp.empty(m, bool)
         capacity = capacity_for(k, table.n_rows)
         entry_bytes = ENTRY_BYTES if self.finisher else 8 * ENTRY_BYTES
@@ -126,8 +121,8 @@ class Fused(Screen):
             lists.fill(k, table.space.reach(some, limits[batch]))
             overflowed[batch] = lists.counts > capacity
             if self.finisher:
-                self.finisher.rank(some, lists, Found(found.distances[batch], found.rows[batch]))
+                self.finisher.rank(some, lists, found.pick(batch))
             else:
                 found.put(batch, rank(some, self.points, *lists.pairs(), k, resources.tile_bytes))
             del lists  # before the next batch's are made
-        return found, xp.flatnonzero(overflowed)
+        return xp.flatnonzero(overflowed)

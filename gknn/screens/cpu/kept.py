@@ -1,0 +1,124 @@
+"""Keeps the nearest of the rows that a kernel offers, ordered by distance and then by row."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+
+from gknn.screens.cpu import jit
+from gknn.screens.cpu.jit import I32, I64, aligned, helper, inlined, intrinsic, unsigned
+
+Vector = np.ndarray
+SORTED_UP_TO = 160  # so many nearest rows are kept in order; more are kept in a heap
+LANES = 8
+NOBODY = 1 << 62  # with a distance of infinity, it marks a free place
+
+
+class Kept(NamedTuple):
+    """Room for the `k` nearest of some queries, in whole vectors."""
+
+    k: int
+    distances: Vector
+    rows: Vector
+
+    @classmethod
+    def empty(cls, n_queries: int, k: int) -> "Kept":
+        shape = n_queries, -(-k // LANES) * LANES
+        return cls(k, aligned(shape, np.float64), aligned(shape, np.int64))
+
+
+@inlined
+def clear(kept: Kept, q: int) -> None:
+    distances, rows = kept.distances[q], kept.rows[q]
+    for i in range(len(rows) if kept.k <= SORTED_UP_TO else 0):
+        distances[i], rows[i] = np.inf, NOBODY
+
+
+@inlined
+def offer(kept: Kept, q: int, count: int, distance: float, row: int) -> int:
+    """Keep a neighbour if it is among the k nearest so far; return how many are kept."""
+    k, distances, rows = kept.k, kept.distances[q], kept.rows[q]
+    if k <= SORTED_UP_TO:
+        _insert(distances, rows, min(k, max(count + 1, 2 * LANES)), distance, row)
+    elif count < k:
+        distances[count], rows[count] = distance, row
+        if count + 1 == k:
+            _make_heap(distances, rows, k)
+    elif _precedes(distance, row, distances[0], rows[0]):
+        _sink(distances, rows, k, 0, distance, row)
+    return min(count + 1, k)
+
+
+@inlined
+def farthest(kept: Kept, q: int, count: int, limit: float) -> float:
+    """Return the distance beyond which no more neighbours need be offered."""
+    if kept.k <= SORTED_UP_TO:
+        return min(limit, kept.distances[q, unsigned(kept.k - 1)])
+    return limit if count < kept.k else min(limit, kept.distances[q, 0])
+
+
+@inlined
+def settle(kept: Kept, q: int, count: int, out_distances: Vector, out_rows: Vector) -> None:
+    """Write the `count` neighbours that are kept, in order, and mark the other places."""
+    distances, rows = kept.distances[q], kept.rows[q]
+    if kept.k > SORTED_UP_TO:
+        _sort(distances, rows, count)
+    for i in range(len(out_rows)):
+        out_distances[i] = distances[i] if i < count else np.nan
+        out_rows[i] = rows[i] if i < count else 0
+
+
+@intrinsic
+def _insert(_: Any, distances: Any, rows: Any, length: Any, distance: Any, row: Any) -> Any:
+    """Insert into a sorted list, a vector at a time and with no branch on the values."""
+
+    def emit(context: Any, b: ir.IRBuilder, signature: Any, arguments: Any) -> None:
+        *lists, length, distance, row = jit.unpack(context, b, signature, arguments)
+        new = [jit.splat(b, value, LANES) for value in (distance, row)]
+        carried = [cgutils.alloca_once_value(b, vector) for vector in new]
+        one_up = ir.VectorType(I32, LANES)(list(range(LANES - 1, 2 * LANES - 1)))
+        with cgutils.for_range_slice(b, I64(0), length, I64(LANES)) as (at, _):
+            old = [jit.load(b, pointer, at, LANES) for pointer in lists]
+            tied = b.and_(b.fcmp_ordered("==", old[0], new[0]), b.icmp_signed(">", old[1], new[1]))
+            moves = b.or_(b.fcmp_ordered(">", old[0], new[0]), tied)
+            for i, pointer in enumerate(lists):
+                leaving = b.select(moves, old[i], new[i])  # what each place passes to the next
+                arriving = b.shuffle_vector(b.load(carried[i]), leaving, one_up)
+                b.store(b.select(moves, arriving, old[i]), jit.address(b, pointer, at, LANES), 8)
+                b.store(leaving, carried[i])
+
+    return types.none(distances, rows, types.int64, types.float64, types.int64), emit
+
+
+@inlined
+def _precedes(distance: float, row: int, other_distance: float, other_row: int) -> bool:
+    return (distance < other_distance) | ((distance == other_distance) & (row < other_row))
+
+
+@helper
+def _sink(distances: Vector, rows: Vector, count: int, i: int, distance: float, row: int) -> None:
+    """Place a neighbour at or below `i` in a heap of `count`, whose top is the farthest."""
+    while 2 * i + 1 < count:
+        child, other = 2 * i + 1, min(2 * i + 2, count - 1)
+        child += _precedes(distances[child], rows[child], distances[other], rows[other])
+        if _precedes(distances[child], rows[child], distance, row):
+            break
+        distances[i], rows[i], i = distances[child], rows[child], child
+    distances[i], rows[i] = distance, row
+
+
+@helper
+def _make_heap(distances: Vector, rows: Vector, count: int) -> None:
+    for i in range(count // 2 - 1, -1, -1):
+        _sink(distances, rows, count, i, distances[i], rows[i])
+
+
+@helper
+def _sort(distances: Vector, rows: Vector, count: int) -> None:
+    _make_heap(distances, rows, count)
+    for last in range(count - 1, 0, -1):
+        distance, row = distances[last], rows[last]
+        distances[last], rows[last] = distances[0], rows[0]
+        _sink(distances, rows, last, 0, distance, row)
