@@ -117,6 +117,19 @@ def test_an_estimator_leaves_a_map_on_disk(mapped):
     assert_same(found, [model.fit(X, y).predict_proba(X[:9])])
 
 
+def test_scaling_a_map_leaves_it_on_disk(mapped):
+    X, y = tied(100_000, 16) * np.arange(16.0), np.arange(100_000) % 3
+    options = {"scale": "zscore", "backend": "numpy", "algorithm": "matmul"}
+    model, on_disk = KNeighborsClassifier(memory_limit=4 * MB, **options), mapped(X)
+    tracemalloc.start()
+    model.fit(on_disk, y)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < X.nbytes / 2
+    in_memory = KNeighborsClassifier(**options).fit(X, y)
+    assert_same(model.kneighbors(X[:50]), in_memory.kneighbors(X[:50]))
+
+
 def test_each_row_against_the_others_does_not_load_the_map(mapped):
     X = tied(150, 2500) * 1.0
     index, whole = limited(mapped(X[:140]), 2 * MB), Index(X, algorithm="matmul")

@@ -1,5 +1,7 @@
 """The `gknn` command. Each subcommand is a module with `run(args)`, imported when asked for."""
 
+import atexit
+import gc
 import io
 import os
 import signal
@@ -21,6 +23,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser = build_parser()
     if argv is None:  # so the process is ours
         sys.meta_path[:] = [_NoPandas if each is PathFinder else each for each in sys.meta_path]
+        gc.set_threshold(100_000)  # imports make many objects and little garbage
+        atexit.register(gc.freeze)
     try:
         with _as_a_command():
             args = parser.parse_args(argv)

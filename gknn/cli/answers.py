@@ -27,7 +27,7 @@ class Answer(NamedTuple):
 class Asker(NamedTuple):
     ask: Callable[[np.ndarray], Answer]
     labels: list[str]  # the classes, then any label for outliers; empty for regression
-    n_features: int
+    index: Index
     k: int
 
 
@@ -65,7 +65,7 @@ def _directly(saved: Contents, backend: str) -> Asker:
             values, _ = vote.elect(*ballots, given["tie_break"])
         return Answer(values, lambda: vote.shares(*ballots), distances, rows)
 
-    return Asker(ask, labels, index.n_features, k)
+    return Asker(ask, labels, index, k)
 
 
 def _through_estimator(saved: Contents, backend: str) -> Asker:
@@ -86,7 +86,7 @@ def _through_estimator(saved: Contents, backend: str) -> Asker:
         return Answer(values, lambda: found.shares, found.distances, found.rows)
 
     k = getattr(model, "n_neighbors_", None) or getattr(model, "n_neighbors", 1)
-    return Asker(ask, _names(labels), model.n_features_in_, k)
+    return Asker(ask, _names(labels), model._index, k)
 
 
 def _names(labels: Any) -> list[str]:

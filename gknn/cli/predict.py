@@ -1,10 +1,12 @@
 """`gknn predict`: label new rows, a batch at a time."""
 
+import os
 import sys
 from argparse import Namespace
 from collections import Counter
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -74,9 +76,12 @@ class _Job:
         saved = Contents.read(args.model)
         _check_model(saved, args)
         self.model = asker(saved, args.backend)
+        width = self.model.index.n_features
+        with suppress(OSError):  # at a guess, eight bytes for each value
+            self.model.index.expect(os.path.getsize(args.queries) // (8 * width))
         self.labels = pa.array(self.model.labels, pa.string())
         names, self.file_rows = saved.arrays.get("feature_names"), saved.arrays.get("file_rows")
-        self.columns = saved.columns or _plain_columns(names, self.model.n_features)
+        self.columns = saved.columns or _plain_columns(names, width)
 
     def results(self) -> Iterator[pa.Table]:
         for ids, X in _one_ahead(self._queries()):
@@ -87,7 +92,7 @@ class _Job:
     def _queries(self) -> Iterator[tuple[list[Column], np.ndarray]]:
         """Yield, batch by batch, the id column if there is one, and the encoded features."""
         args, model, found = self.args, self.model, None
-        cells = model.n_features + args.proba * len(model.labels) + 2 * model.k
+        cells = model.index.n_features + args.proba * len(model.labels) + 2 * model.k
         for batch in read_batches(args.queries, reading_for(self.columns, files.reading(args))):
             if found is None:
                 found = self.columns.match(batch)

@@ -36,6 +36,9 @@ def gap(a: Any, b: Any, p: float) -> Any:
     return np.abs(a - b)
 
 
+EASY_P = (0.5, 1.5, 3, 4)  # for which `gap_to_the_p` needs no pow
+
+
 def gap_to_the_p(a: Any, b: Any, p: float) -> Any:
     gap = np.abs(a - b)
     if p == 3:

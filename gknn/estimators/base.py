@@ -1,20 +1,22 @@
 """What every neighbours estimator does: hold an index, and the scaler in front of it."""
 
 from collections.abc import Mapping
+from tempfile import TemporaryFile
 from typing import Any, Self
 
 import numpy as np
 from scipy.sparse import issparse
 from sklearn.base import MultiOutputMixin
 
-from gknn.backends import Array, kind_of, like, namespace
+from gknn.backends import Array, Backend, kind_of, like, namespace
 from gknn.core import scaling
 from gknn.core.checks import check_count
 from gknn.core.resolve import resolve
-from gknn.estimators.inputs import check_cells, check_choice, read_metric, read_rows
+from gknn.estimators.inputs import check_cells, check_choice, is_number, read_metric, read_rows
 from gknn.estimators.scaler import Scaler
 from gknn.estimators.state import State, Stateful, pack, unpack
 from gknn.index import Index, Plan
+from gknn.index.part import is_mapped
 
 DENSE_ONLY = ("correlation", "haversine", "mahalanobis", "nan_euclidean", "seuclidean")
 LEARNED = {"seuclidean": ("V",), "mahalanobis": ("VI",)}
@@ -99,14 +101,14 @@ class Neighbors(MultiOutputMixin, Stateful):
     def _add(self, rows: Array, given: Any) -> None:
         """Index `rows`, which are a view of what the user has `given`."""
         if self.__sklearn_is_fitted__():
-            self._index.add(self._scaled(self._checked(rows)))
+            self._index.add(self._scaled_to_keep(self._checked(rows)))
             self.n_samples_fit_ = len(self._index)
             return
         self._note_metric()
         self.scaler_: Scaler | None = None
         if self.scale is not None:
             self.scaler_ = Scaler(self.scale)._learn(rows, self._metric_is("nan_euclidean"))
-        self._build(self._scaled(rows), self.backend)
+        self._build(self._scaled_to_keep(rows), self.backend)
         self._kind = kind_of(given)
 
     def _note_metric(self) -> None:
@@ -135,6 +137,18 @@ class Neighbors(MultiOutputMixin, Stateful):
 
     def _scaled(self, rows: Array | None) -> Array | None:
         return rows if rows is None or self.scaler_ is None else self.scaler_._apply(rows)
+
+    def _scaled_to_keep(self, rows: Array) -> Array:
+        """Scale training rows. A large memory map gives another, of a file that has no name."""
+        limit = self.memory_limit if is_number(self.memory_limit) else None
+        room = limit or Backend().working_memory()
+        if self.scaler_ is None or not is_mapped(rows) or 8 * rows.size <= room:
+            return self._scaled(rows)
+        with TemporaryFile() as file:
+            for piece in scaling.pieces(rows):
+                file.write(self.scaler_._apply(rows[piece]).data)
+            file.flush()
+            return np.memmap(file, np.float64, "r", shape=rows.shape)
 
     def _deliver(self, result: Array, X: Any) -> Any:
         """Return `result` as the kind of array that the queries `X` are. Text stays on the host."""

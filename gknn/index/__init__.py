@@ -81,6 +81,7 @@ class Index:
             raise ValueError(f"memory_limit must be a number of bytes, not {memory_limit!r}.")
         rows = as_rows(X, "X")
         self.backend = backends.select(backend, rows)
+        self._expected = 0
         self.n_features: int = rows.shape[1]
         self._kind = kind_of(X)  # of results for Q=None
         with self.backend.active():
@@ -130,6 +131,10 @@ class Index:
             if joined > 1:
                 parts[-joined:] = [self._part(stack([part.rows for part in parts[-joined:]]))]
             self._parts = parts
+
+    def expect(self, n_queries: int) -> None:
+        """Plan as for `n_queries` at once, though they will come in batches."""
+        self._expected = n_queries
 
     def plan(self, n_queries: int, k: int) -> Plan:
         """Say which backend and screen a search of this size would use."""
@@ -196,7 +201,9 @@ class Index:
         for part in parts:
             for whole in part.blocks(resources):
                 share, care = len(whole.points) / n_rows, delicate or part.delicate
-                block, screen, seconds = whole.plan(m, k, care, resources, share)
+                block, screen, seconds = whole.plan(
+                    max(m, self._expected), k, care, resources, share
+                )
                 timely = max(512 * resources.threads, BATCH_SECONDS / seconds)
                 in_place = home is xp and not first_row
                 fitting = resources.memory / (query_bytes + (0 if in_place else 96 * k))
@@ -207,13 +214,12 @@ class Index:
                     limits = xp.full(len(points), np.inf) if radii is None else radii[batch]
                     limits = backend.put(limits)
                     if first_row:  # what earlier blocks found is a limit for this one
-                        earlier = Found(*map(backend.put, result.pick(batch)))
-                        limits = xp.fmin(limits, earlier.distances[:, -1])
+                        limits = xp.fmin(limits, backend.put(result.distances[batch, -1].copy()))
                     found = result.pick(batch) if in_place else Found.empty(len(points), k, xp)
                     block.search(screen, points, limits, found, resources, share)
                     if first_row:
-                        found = merge(earlier, Found(found.distances, found.rows + first_row), k)
-                    if not in_place:
+                        _merge_into(result.pick(batch), found, first_row, limits)
+                    elif not in_place:
                         result.put(batch, Found(*(move(array, home) for array in found)))
                 whole.note_served(m)
                 first_row += len(whole.points)
@@ -269,6 +275,16 @@ class Index:
         if not (radii >= (-np.inf if self.metric.name == "inner_product" else 0)).all():
             raise ValueError(f"radius must be 0 or more, not {radii.min()}.")
         return np.full(n_queries, radii, np.float64)
+
+
+def _merge_into(result: Found, found: Found, first_row: int, limits: Array) -> None:
+    """Merge what a later block has `found` into `result`, for the queries that it can change."""
+    xp, home = namespace(found.rows), namespace(result.rows)
+    if len(changed := xp.flatnonzero(found.distances[:, 0] <= limits)):
+        later, which = found.pick(changed), move(changed, home)
+        earlier = Found(*(move(array, xp) for array in result.pick(which)))
+        merged = merge(earlier, Found(later.distances, later.rows + first_row), found.k)
+        result.put(which, Found(*(move(array, home) for array in merged)))
 
 
 def _rebuild(rows: Array, params: dict[str, Any]) -> Index:

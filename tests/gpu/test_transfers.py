@@ -46,7 +46,7 @@ def test_the_next_array_is_copied_while_this_one_is_in_use(cupy, monkeypatch):
 
 def test_many_host_queries_go_in_batches(cupy, monkeypatch):
     queries, batches = RNG.normal(size=(3000, 8)), []
-    monkeypatch.setattr("gknn.index.UPLOAD_BYTES", queries.nbytes // 3)
+    monkeypatch.setattr("gknn.backends.gpu.UPLOAD_BYTES", queries.nbytes // 3)
     with progress.watching(lambda screen, n_queries: batches.append(n_queries)):
         found = gknn.Index(X, backend="cupy").search(queries, 3)
     assert batches == [1000] * 3

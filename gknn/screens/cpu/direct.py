@@ -3,6 +3,7 @@
 import numpy as np
 
 from gknn.backends import Array
+from gknn.core import formulas
 from gknn.core.points import Points
 from gknn.core.topk import Found
 from gknn.screens.base import Cost, Job, Resources, Screen
@@ -23,6 +24,8 @@ class Direct(Screen):
     def cost(cls, job: Job) -> Cost:
         points, threads = job.points, job.resources.threads
         cells = points.n_features * (len(points.metric.formula.terms) + 8 / job.n_queries)
+        if points.metric.formula is formulas.MINKOWSKI and points.metric.p not in formulas.EASY_P:
+            cells *= 90  # Numba calls pow for one value at a time
         return Cost(2e-4, (len(points) * (cells + 4) * 1.8e-10 + job.k * 7e-7) / threads)
 
     def search(self, queries: Points, limits: Array, found: Found, resources: Resources) -> Array:

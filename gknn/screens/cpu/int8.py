@@ -137,7 +137,7 @@ class Int8(Screen):
         waiting = np.argsort(placed.homes, kind="stable")  # so that a batch visits few cells
         memory = resources.memory / 2 / resources.threads
 
-        for tactics in self._tactics(found.k, memory):
+        for tactics in self._tactics(found.k, bool((limits < np.inf).all()), memory):
 
             def attempt(numbers: Array, tactics: Tactics = tactics) -> None:
                 some, where = queries[numbers], placed.pick(numbers)
@@ -155,11 +155,11 @@ class Int8(Screen):
                 break
         return np.sort(waiting)
 
-    def _tactics(self, k: int, memory: float) -> Iterator[Tactics]:
+    def _tactics(self, k: int, is_limited: bool, memory: float) -> Iterator[Tactics]:
         """Yield bold tactics, and then cautious ones with ever longer lists."""
         n = len(self.points)
         stride = max(24, int(n * self.width / (1e5 * k)))
-        pilot_k = ceil(k / stride + 3 * sqrt(k / stride) + 1)
+        pilot_k = k if is_limited else ceil(k / stride + 3 * sqrt(k / stride) + 1)
         error_share = 1.0 if self.shape.norm == CHEBYSHEV else min(1.0, 3 / sqrt(self.width))
         room = min((640 + 6 * k) * (1 if self.axes is None else 3), 2 * n + 128)
         # With that bit set, lists do not start in the same cache sets.

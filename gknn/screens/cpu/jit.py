@@ -48,9 +48,14 @@ def kernel(function: Callable[..., Any]) -> Any:
     usual, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(folder)
     try:
         cache = os.access(folder, os.W_OK)
-        return numba.njit(nogil=True, cache=cache, no_cfunc_wrapper=True, **OPTIONS)(function)
+        compiled = numba.njit(nogil=True, cache=cache, no_cfunc_wrapper=True, **OPTIONS)(function)
     finally:
         numba.config.CACHE_DIR = usual
+    # Before it reads a cache, Numba would set up its whole compiler. That doubles the wait, and
+    # kernels that allocate nothing have no use for it.
+    if read := getattr(getattr(compiled, "_cache", None), "_load_overload", None):
+        compiled._cache.load_overload = read
+    return compiled
 
 
 def frozen(array: np.ndarray) -> np.ndarray:

@@ -8,7 +8,7 @@ from gknn.screens.cpu.jit import helper, inlined, kernel, larger, signed, unsign
 from gknn.threads import run, slices
 
 Vector = np.ndarray
-LEAF = 96  # rows in a leaf, on average, at the most
+LEAF = 64  # rows in a leaf, on average, at the most
 LANES = 32  # rows measured at once
 SAMPLE = 31
 

@@ -12,7 +12,7 @@ from pathlib import Path
 from gknn.core import formulas
 from gknn.core.points import Points
 
-IMPORT_SECONDS = 0.5  # to import Numba and set it up
+IMPORT_SECONDS = 0.25  # to import Numba and set it up
 LOAD_SECONDS = 0.03  # to read a screen's kernels from the cache
 # Compiling takes several times this, but only once on a machine, and every later job gains.
 COMPILE_SECONDS = 1.0
