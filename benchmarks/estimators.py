@@ -1,14 +1,13 @@
 """Times the classifier, the regressor and the choice of k beside scikit-learn.
 
-Run as `python -m benchmarks.estimators`. A time covers fit and predict, on every core, and is the
-best of a few runs. scikit-learn uses brute force, which beats its trees at these widths, and to
+Run as `python -m benchmarks.estimators`. A time covers fit and predict, on every core.
+scikit-learn uses brute force, which beats its trees at these widths, and to
 predict, the faster of float32 and float64. Answers are checked against its float64 ones.
 """
 
 from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import product
-from time import perf_counter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,6 +15,7 @@ from sklearn import neighbors
 from sklearn.model_selection import GridSearchCV
 
 import gknn
+from benchmarks.timing import best_time, milliseconds
 
 CANDIDATES = list(range(1, 31, 2))
 
@@ -24,7 +24,6 @@ class Case(NamedTuple):
     label: str
     ours: Callable[[], np.ndarray]
     theirs: list[Callable[[], np.ndarray]]  # one for each setting worth trying
-    runs: int
 
 
 def dataset(n_rows: int, n_features: int) -> tuple[np.ndarray, np.ndarray]:
@@ -52,32 +51,21 @@ def their_scores(rows: np.ndarray, y: np.ndarray) -> np.ndarray:
 
 
 def cases() -> Iterator[Case]:
-    sizes = (100_000, 5000, 32, 2), (100_000, 3000, 128, 2), (1000, 100, 16, 50)
-    for (n, m, d, runs), name in product(sizes, ("KNeighborsClassifier", "KNeighborsRegressor")):
+    sizes = (100_000, 5000, 32), (100_000, 3000, 128), (1000, 100, 16)
+    for (n, m, d), name in product(sizes, ("KNeighborsClassifier", "KNeighborsRegressor")):
         rows, y = dataset(n + m, d)
         theirs = partial(predict, getattr(neighbors, name), y=y[:n], algorithm="brute")
         yield Case(
             f"`{name}`, {n:,} rows, {m:,} queries, {d} features",
             partial(predict, getattr(gknn, name), rows, y[:n], backend="numpy"),
             [partial(theirs, rows.astype(dtype)) for dtype in (np.float32, np.float64)],
-            runs,
         )
     rows, y = dataset(16_000, 64)
     yield Case(
         "Choosing among 15 values of k by 5 folds, 16,000 rows, 64 features",
         partial(our_scores, rows, y),
         [partial(their_scores, rows.astype(np.float64), y)],
-        1,
     )
-
-
-def best_time(action: Callable[[], np.ndarray], runs: int) -> tuple[float, np.ndarray]:
-    times = []
-    for _ in range(runs):
-        began = perf_counter()
-        answer = action()
-        times.append(perf_counter() - began)
-    return min(times), answer
 
 
 def main() -> None:
@@ -87,11 +75,11 @@ def main() -> None:
     print("| Task | gknn (ms) | scikit-learn (ms) | Speed-up | Answers that differ |")
     print("|---|--:|--:|--:|--:|")
     for case in cases():
-        ours, answer = best_time(case.ours, case.runs + 1)
-        timed = [best_time(setting, case.runs) for setting in case.theirs]
+        ours, answer = best_time(case.ours)
+        timed = [best_time(setting) for setting in case.theirs]
         theirs, exact = min(seconds for seconds, _ in timed), timed[-1][1]
         wrong = np.count_nonzero(~np.isclose(answer, exact, rtol=1e-12))
-        figures = f"{1e3 * ours:,.1f} | {1e3 * theirs:,.1f} | {theirs / ours:.1f}x"
+        figures = f"{milliseconds(ours)} | {milliseconds(theirs)} | {theirs / ours:.1f}x"
         print(f"| {case.label} | {figures} | {wrong} of {len(answer):,} |", flush=True)
 
 

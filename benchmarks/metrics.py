@@ -1,16 +1,14 @@
 """Times each named metric, sparse rows and radius search beside scikit-learn.
 
-Run as `python -m benchmarks.metrics [CASE...]`. A time is for build and search, the better of two
-runs. scikit-learn's two use the settings that suit the case: one job and every core, or each
-of its trees. gknn's kernels, which are compiled once on a machine, are compiled beforehand.
+Run as `python -m benchmarks.metrics [CASE...]`. A time is for build and search. scikit-learn's is
+that of its fastest algorithm, on every core.
 """
 
 import sys
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
 from operator import itemgetter
-from time import perf_counter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,6 +17,7 @@ from scipy.spatial.distance import cdist
 from sklearn.feature_extraction.text import TfidfTransformer
 from sklearn.neighbors import VALID_METRICS, NearestNeighbors
 
+from benchmarks.timing import best_time, milliseconds
 from gknn import Index
 
 K = 10
@@ -88,12 +87,6 @@ def theirs(case: Case, algorithm: str, n_jobs: int | None) -> Any:
     return model.radius_neighbors(case.Q, case.radius, sort_results=True)
 
 
-def timed(work: Callable[[], Any]) -> tuple[float, Any]:
-    began = perf_counter()
-    result = work()
-    return perf_counter() - began, result
-
-
 def compare(case: Case) -> str:
     """Return the table's row for `case`, having checked that the distances agree."""
     # Its trees win on few features only, and its threads do not help every metric.
@@ -101,19 +94,19 @@ def compare(case: Case) -> str:
     settings = [(tree, -1) for tree in trees if case.X.shape[1] <= 3]
     settings = settings or [("brute", -1), ("brute", None)]
     peer, expected = min(
-        (timed(partial(theirs, case, *each)) for each in settings), key=itemgetter(0)
+        (best_time(partial(theirs, case, *each)) for each in settings), key=itemgetter(0)
     )
     warm_up(case)
-    (first, found), (second, _) = (timed(partial(ours, case)) for _ in range(2))
+    mine, found = best_time(partial(ours, case))
     np.testing.assert_allclose(np.hstack(found[0]), np.hstack(expected[0]), atol=1e-6)
-    (n, d), mine = case.X.shape, min(first, second)
+    n, d = case.X.shape
     size = f"{n:,} x {case.Q.shape[0]:,} x {d:,}"
-    return f"| {case.label} | {size} | {mine:.3f} | {peer:.3f} | {peer / mine:.1f}x |"
+    return f"| {case.label} | {size} | {milliseconds(mine)} | {milliseconds(peer)} | {peer / mine:.1f}x |"
 
 
 def main(wanted: list[str]) -> None:
     warnings.simplefilter("ignore", SyntaxWarning)  # scikit-learn's, about p in metric_params
-    print("| Case | Rows x queries x features | gknn (s) | scikit-learn (s) | Speed-up |")
+    print("| Case | Rows x queries x features | gknn (ms) | scikit-learn (ms) | Speed-up |")
     print("|---|---|--:|--:|--:|")
     for case in cases():
         if not wanted or any(word in case.label for word in wanted):

@@ -5,7 +5,7 @@ import subprocess
 import sys
 import tempfile
 import tracemalloc
-from time import perf_counter
+from functools import partial
 
 import numba
 import numpy as np
@@ -14,7 +14,7 @@ from numba.core import cgutils
 
 import gknn
 from benchmarks import datasets, peers
-from benchmarks.searches import best_time, milliseconds
+from benchmarks.timing import best_time, milliseconds
 from gknn.screens.cpu import isa, jit, tiles
 from gknn.threads import run
 
@@ -52,7 +52,7 @@ def memory() -> None:
     for kind, d in (("normal", 128), ("all equal", 32)):
         X, Q = datasets.generated(kind, 100_000, 50_000, d)
         for limit, m in ((16, 5000), (16, 50_000), (256, 50_000)):
-            index = gknn.Index(X, memory_limit=limit << 20)
+            index = gknn.Index(X, algorithm="int8", memory_limit=limit << 20)
             index.search(Q[:m], 10)
             tracemalloc.start()
             results = sum(array.nbytes for array in index.search(Q[:m], 10))
@@ -84,12 +84,9 @@ def _multiply(_, words, rounds):
 
 def share_of_peak() -> None:
     spin, rounds = numba.njit(nogil=True)(lambda words, n: _multiply(words, n)), 50_000_000
-    seconds = []
-    for _ in range(4):
-        began = perf_counter()
-        run(lambda _: spin(np.ones(64, np.int32), rounds), range(peers.THREADS), peers.THREADS)
-        seconds.append(perf_counter() - began)
-    peak = peers.THREADS * rounds * CHAINS * 4 * isa.instruction_set().lanes / min(seconds)
+    lists = np.ones((peers.THREADS, 64), np.int32)
+    seconds, _ = best_time(lambda: run(lambda words: spin(words, rounds), lists, peers.THREADS))
+    peak = peers.THREADS * rounds * CHAINS * 4 * isa.instruction_set().lanes / seconds
     print(
         f"\nThe processor's int8 peak, measured, is {peak / 1e9:.0f} G products a second.", end=" "
     )
@@ -97,9 +94,9 @@ def share_of_peak() -> None:
     print("| Rows | Search alone | Build and search |\n|---|--:|--:|")
     for n, d in ((200_000, 16), (100_000, 128), (50_000, 1024)):
         X, Q = datasets.generated("normal", n, 5000, d)
-        build, _ = contender = peers.index(peers.Task(X, Q), "int8")
-        search = build()
-        times = best_time((lambda built=search: built, Q))[0], best_time(contender)[0]
+        build, _ = peers.index(peers.Task(X, Q), "int8")
+        works = partial(build(), Q), lambda build=build, Q=Q: build()(Q)
+        times = [best_time(work)[0] for work in works]
         shares = (f"{100 * X.size * len(Q) / time / peak:.0f} %" for time in times)
         print(f"| {n:,} by {d:,} | {' | '.join(shares)} |")
 

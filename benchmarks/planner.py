@@ -5,10 +5,11 @@ from time import perf_counter
 
 import gknn
 from benchmarks import peers
-from benchmarks.searches import best_time, label, load, milliseconds
+from benchmarks.searches import label, load, time_of, warm_up
+from benchmarks.timing import milliseconds
 from benchmarks.workloads import SECTIONS
 
-SCREENS = ("tree", "int8", "matmul")
+SCREENS = ("auto", "tree", "int8", "matmul", "direct")
 
 
 def main(*names: str) -> None:
@@ -19,19 +20,20 @@ def main(*names: str) -> None:
                 task = load(row)
             except (FileNotFoundError, ImportError):
                 continue
+            warm_up(task)
             Q, times = task.X if task.Q is None else task.Q, {}
-            for screen in (*SCREENS, "auto"):
+            for screen in SCREENS:
                 try:
                     index = gknn.Index(task.X, task.metric, backend="numpy", algorithm=screen)
                 except ValueError:
                     continue
-                index.search(task.X[:20], task.k)  # compiles and builds
+                index.search(task.X[:2], task.k)  # compiles and builds
                 # A sample of the queries shows which screens are not worth timing in full.
                 began = perf_counter()
-                index.search(Q[:200], task.k)
-                guess = (perf_counter() - began) * (row.batch or len(Q)) / 200
-                if screen == "auto" or guess < 8 * min(times.values(), default=1):
-                    times[screen] = best_time(peers.index(task, screen), row.batch, 0.6)[0]
+                index.search(Q[:64], task.k)
+                guess = (perf_counter() - began) * (row.batch or len(Q)) / 64
+                if screen == "auto" or guess < 4 * times["auto"] + 0.01:
+                    times[screen] = time_of(peers.index(task, screen), row.batch)[0]
             count, best = count + 1, min(times, key=times.__getitem__)
             if times["auto"] > 1.25 * times[best]:
                 auto, least = milliseconds(times["auto"]), milliseconds(times[best])

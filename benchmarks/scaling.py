@@ -1,35 +1,25 @@
 """Times a streamed memory map, growth in rows and queries, and one Dask worker against two.
 
-Run as `python -m benchmarks.scaling [map] [growth] [dask]`. A time is the best of two runs.
+Run as `python -m benchmarks.scaling [map] [growth] [dask]`.
 """
 
 import sys
 import tempfile
 import tracemalloc
-from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from time import perf_counter
 from typing import Any
 
 import numpy as np
 
 import gknn
+from benchmarks.timing import best_time
 
 K, FEATURES = 10, 128
 LIMIT = 32 << 20
 ROWS, QUERIES = 10 * LIMIT // (4 * FEATURES), 5000
 
 Index = partial(gknn.Index, backend="numpy")
-
-
-def best(work: Callable[[], Any]) -> tuple[float, Any]:
-    """Return the shorter time of two runs of `work`, and its result."""
-    seconds = []
-    for _ in range(2):
-        began, result = perf_counter(), work()
-        seconds.append(perf_counter() - began)
-    return min(seconds), result
 
 
 def report(case: str, n_rows: int, n_queries: int, seconds: float, note: str = "") -> None:
@@ -47,8 +37,8 @@ def check(found: Any, X: np.ndarray, Q: np.ndarray) -> None:
 
 def streamed(X: np.ndarray, Q: np.ndarray) -> None:
     index = Index(X)
-    searching, expected = best(lambda: index.search(Q, K))
-    whole, _ = best(lambda: Index(X).search(Q, K))
+    searching, expected = best_time(lambda: index.search(Q, K))
+    whole, _ = best_time(lambda: Index(X).search(Q, K))
     check(expected, X, Q)
     report("in memory, search", len(X), len(Q), searching)
     report("in memory, build and search", len(X), len(Q), whole)
@@ -58,7 +48,7 @@ def streamed(X: np.ndarray, Q: np.ndarray) -> None:
         def search() -> Any:
             return Index(np.load(path, mmap_mode="r"), memory_limit=LIMIT).search(Q, K)
 
-        seconds, found = best(search)
+        seconds, found = best_time(search)
         tracemalloc.start()
         search()
         peak = tracemalloc.get_traced_memory()[1] - sum(array.nbytes for array in found)
@@ -72,7 +62,7 @@ def growth(X: np.ndarray, Q: np.ndarray) -> None:
     n, m, times = len(X), len(Q), []
     for n_rows, n_queries in (n, m), (n // 10, m), (n, m // 10):
         index = Index(X[:n_rows])
-        seconds, found = best(partial(index.search, Q[:n_queries], K))
+        seconds, found = best_time(partial(index.search, Q[:n_queries], K))
         check(found, X[:n_rows], Q)
         times.append(seconds)
         note = f"ten times the work takes {times[0] / seconds:.1f}x as long" * (len(times) > 1)
@@ -93,7 +83,7 @@ def workers(X: np.ndarray, Q: np.ndarray) -> None:
                 Client(cluster),
             ):
                 index = gknn.dask.Index(da.from_npy_stack(folder, None), backend="numpy")
-                seconds, found = best(partial(index.search, Q, K))
+                seconds, found = best_time(partial(index.search, Q, K))
                 del index
             np.testing.assert_array_equal(found, expected)
             times.append(seconds)
@@ -104,7 +94,9 @@ def workers(X: np.ndarray, Q: np.ndarray) -> None:
 def main(wanted: list[str]) -> None:
     rng = np.random.default_rng(0)
     X, Q = (rng.standard_normal((n, FEATURES), np.float32) for n in (ROWS, QUERIES))
-    Index(X[:100_000]).search(Q, K)  # kernels are compiled once on a machine, and not timed
+    Index(X[:100_000], algorithm="int8").search(
+        Q, K
+    )  # kernels are compiled once on a machine, and not timed
     print(f"| Case (k = {K}, {FEATURES} features) | Rows | Queries | Seconds | 10⁹ pairs/s | |")
     print("|---|--:|--:|--:|--:|---|")
     for name, part in {"map": streamed, "growth": growth, "dask": workers}.items():

@@ -1,7 +1,7 @@
 """Times one section of `workloads` in this process, checks the answers, and prints Markdown."""
 
 import sys
-import time
+from contextlib import suppress
 from statistics import geometric_mean
 from typing import Any
 
@@ -9,30 +9,21 @@ import numpy as np
 
 import gknn
 from benchmarks import peers
+from benchmarks.timing import best_time, milliseconds
 from benchmarks.workloads import SECTIONS, Row, Section
 
 CHECKED = 200  # queries, spread over each task, on which answers are compared
 OURS = {"Index": peers.index, "estimator": peers.estimator}
 
 
-def best_time(
-    contender: peers.Contender, batch: int | None = None, budget: float = 1.5
-) -> tuple[float, Any]:
-    """Return the least of at least two timings, and of as many as fit in `budget`; and the answer.
-
-    Anything slower than 4 s is timed once.
-    """
-    (build, Q), times = contender, []
-    search = build() if batch else None
-    while not times or (sum(times) < budget or (len(times) < 2 and times[0] < 4)):
-        answer, began = None, time.perf_counter()
-        if batch:
-            answer = np.vstack([search(Q[i : i + batch]) for i in range(0, 40, batch)])
-        else:
-            answer = build()(Q)
-        times.append(time.perf_counter() - began)
-    time.sleep(0.2)  # for its threads to stop spinning
-    return min(times) * (batch / 40 if batch else 1), answer
+def time_of(contender: peers.Contender, batch: int | None = None) -> tuple[float, Any]:
+    """Time build and search or, given a `batch`, one search of so many on a built index."""
+    build, Q = contender
+    if not batch:
+        return best_time(lambda: build()(Q))
+    search = build()
+    seconds, answers = best_time(lambda: [search(Q[i : i + batch]) for i in range(0, 40, batch)])
+    return seconds * batch / 40, np.vstack(answers)
 
 
 def count_wrong(task: peers.Task, answers: dict[str, Any]) -> dict[str, int]:
@@ -73,20 +64,23 @@ def label(row: Row, task: peers.Task) -> str:
     return f"{name} | {len(task.X):,} × {m:,} × {task.X.shape[1]:,}, {task.X.dtype}"  # noqa: RUF001
 
 
-def milliseconds(seconds: float) -> str:
-    return f"{seconds * 1e3:,.{0 if seconds >= 0.02 else 1 if seconds >= 0.002 else 2}f}"
+def warm_up(task: peers.Task) -> None:
+    """Compile and load the kernels that `task` might use, as earlier large jobs would have."""
+    for screen in ("int8", "tree", "direct"):
+        with suppress(ValueError):  # it does not serve this task
+            index = gknn.Index(task.X, task.metric, backend="numpy", algorithm=screen)
+            index.search(task.X[:1], task.k)
+            if screen == "int8":  # for many queries it would project the rows
+                index = gknn.Index(task.X, task.metric, backend="numpy", algorithm=screen)
+                index.expect(10**6)
+                index.search(task.X[:1], task.k)
 
 
 def time_row(row: Row, section: Section, names: list[str]) -> tuple[str, float]:
     task = load(row)
     contenders = OURS | {name: peers.PEERS[name] for name in row.peers or section.peers}
-    for screen in ("int8", "tree"):  # as on a machine that has run large jobs before
-        try:
-            build, _ = peers.index(task, screen)
-            build()(task.X[:2000] if task.Q is None else task.Q[:2000])
-        except ValueError:
-            continue
-    timed = {name: best_time(make(task), row.batch) for name, make in contenders.items()}
+    warm_up(task)
+    timed = {name: time_of(make(task), row.batch) for name, make in contenders.items()}
     wrong = count_wrong(task, {name: answer for name, (_, answer) in timed.items()})
     if any(wrong[name] for name in OURS):
         raise AssertionError(f"gknn is wrong on {row.name}")
