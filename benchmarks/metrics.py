@@ -101,7 +101,8 @@ def compare(case: Case) -> str:
     np.testing.assert_allclose(np.hstack(found[0]), np.hstack(expected[0]), atol=1e-6)
     n, d = case.X.shape
     size = f"{n:,} x {case.Q.shape[0]:,} x {d:,}"
-    return f"| {case.label} | {size} | {milliseconds(mine)} | {milliseconds(peer)} | {peer / mine:.1f}x |"
+    times = f"{milliseconds(mine)} | {milliseconds(peer)}"
+    return f"| {case.label} | {size} | {times} | {peer / mine:.1f}x |"
 
 
 def main(wanted: list[str]) -> None:
