@@ -4,6 +4,8 @@ Ties go to the lower row, so a row with k earlier copies is among nobody's k nea
 rows out keeps shortlists short. A copy that goes unnoticed here costs only time.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from gknn.backends import Array, namespace, widen
@@ -12,13 +14,21 @@ from gknn.threads import slices
 SAMPLE = 512
 
 
-def crowd_size(values: Array, room: int) -> float:
-    """Estimate, from a sample, the number of copies that a twentieth of the rows have or exceed."""
+class Crowds(NamedTuple):
+    """Numbers of copies of a row."""
+
+    common: float  # a twentieth of the rows have as many or more
+    mean: float
+
+
+def crowd_sizes(values: Array, room: int) -> Crowds:
+    """Estimate, from a sample, how many copies the rows have."""
     xp, n = namespace(values), len(values)
     picks = np.unique(np.random.default_rng(0).integers(n, size=SAMPLE))
     marks = xp.sort(_fingerprints(values[xp.asarray(picks)], room))
     others = xp.searchsorted(marks, marks, side="right") - xp.searchsorted(marks, marks) - 1
-    return float(xp.sort(others)[-max(1, len(picks) // 20)]) * n / len(picks)
+    common = xp.sort(others)[-max(1, len(picks) // 20)]
+    return Crowds(float(common) * n / len(picks), float(others.mean()) * n / len(picks))
 
 
 def earlier_copies(values: Array, room: int) -> Array:

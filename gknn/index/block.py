@@ -19,9 +19,9 @@ class Block:
         self.points, self.algorithm = points, algorithm
         self.numbers = numbers  # of these rows in the block that they were picked from
         self._screens: dict[type[Screen], Screen] = {}
-        self._n_served = 0
+        self._n_served = self._n_handed_on = 0
         self._last_plan: tuple[tuple, tuple[type[Screen], float]] | None = None
-        self._crowd_size: float | None = None
+        self._crowds: duplicates.Crowds | None = None
         self._thinned: tuple[int, Block] | None = None
 
     def plan(
@@ -34,7 +34,8 @@ class Block:
         if last is not None and last[0] == key:
             return self, *last[1]
         block = self._without_crowds(job)
-        job = job._replace(points=block.points, crowded=block is not self)
+        crowded = block is not self and self._crowds is not None and self._crowds.common >= _many(k)
+        job = job._replace(points=block.points, crowded=crowded)
         screen = screens.choose(job, self.algorithm, set(block._screens))
         plan = block, screen, screen.cost(job).query
         if (
@@ -74,7 +75,8 @@ class Block:
             for batch in slices(len(queries), resources.tile_bytes / (8 * k)):
                 found.rows[batch] = self.numbers[found.rows[batch]]
         if len(rest):
-            job = Job(self.points, len(rest), k, queries.delicate, resources, share)
+            self._n_handed_on += len(rest)  # few in each batch may be many in all
+            job = Job(self.points, self._n_handed_on, k, queries.delicate, resources, share)
             screen = screens.choose(job, self.algorithm, set(self._screens), after=screen)
         for batch in slices(len(rest), resources.memory / (64 * k)):
             some = rest[batch]
@@ -91,11 +93,17 @@ class Block:
             return self
         if job.n_queries < 64 or n * job.n_queries < 1 << 22:
             return self
-        if self._crowd_size is None:
-            self._crowd_size = duplicates.crowd_size(values, room)
-        if self._crowd_size < 4 * job.k + 32:
+        if self._crowds is None:
+            self._crowds = duplicates.crowd_sizes(values, room)
+        # A crowd that holds few of the rows counts too, once enough queries will land in it.
+        if max(self._crowds.common, self._crowds.mean * min(1, job.n_queries / n)) < _many(job.k):
             return self
         xp = job.resources.backend.xp
         numbers = xp.flatnonzero(duplicates.earlier_copies(values, room) < job.k)
         self._thinned = thinned = job.k, Block(self.points[numbers], self.algorithm, numbers)
         return thinned[1]
+
+
+def _many(k: int) -> int:
+    """Return how many copies of a row make it worth keeping only `k`."""
+    return 4 * k + 32

@@ -141,6 +141,9 @@ class Matmul64(Screen):
             bars = xp.where(loose, -np.inf, bars)
 
             hits = xp.flatnonzero(least <= bars)
+            if len(hits) > room:  # each holds a row, so these queries need not be looked into
+                loose = loose | (xp.bincount(hits % m, minlength=m) > room)
+                hits = hits[~loose[hits % m]]
             members = table.reshape(group, -1)[:, hits]
             member, hit = xp.nonzero(members <= bars[hits % m])
             kept = scores <= bars[owners]

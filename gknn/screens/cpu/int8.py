@@ -199,7 +199,8 @@ class Int8(Screen):
     def _reach(self, queries: Points, placed: Placed, distances: Array) -> Array:
         """Return radii, among the codes, that hold all rows within the defined `distances`."""
         if self.shape.norm != EUCLIDEAN:
-            return self.space.pad(distances)
+            with np.errstate(over="ignore"):
+                return self.space.pad(distances)
         return self.space.reach(queries, distances) * self._stretch + placed.slips
 
     @property

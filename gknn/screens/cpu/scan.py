@@ -270,7 +270,7 @@ def _review(lists: Shortlists, q: int, k: int) -> None:
         lists.review_at[q] = k
         return
     room = len(rows) - 64  # a tile's rows must always fit
-    radius = max(0.0, _about_kth(guesses[:count], k, lists.radii[q]))
+    radius = max(0.0, _about_kth(guesses[:count], k, lists.radii[q], 12))
     while True:
         kept = unsigned(0)
         for i in range(count):
@@ -278,21 +278,23 @@ def _review(lists: Shortlists, q: int, k: int) -> None:
             rows[kept], lows[kept], guesses[kept] = rows[i], low, guesses[i]
             kept += unsigned(low <= radius)
         count = signed(kept)
-        if count * 4 < room * 3:
+        if count * 4 < room * 3 or radius < 0:
             break
-        radius = np.nextafter(_about_kth(lows[:count], count // 2, radius), -np.inf)
+        # To the last bit if need be: bounds that differ only there must not leave one by one.
+        radius = np.nextafter(_about_kth(lows[:count], count // 2, radius, 64), -np.inf)
     lists.radii[q], lists.counts[q] = radius, count if radius >= 0 else 0
     lists.review_at[q] = min(count + max(count // 2, 4), room)
 
 
 @helper
-def _about_kth(values: Vector, k: int, most: float) -> float:
+def _about_kth(values: Vector, k: int, most: float, halvings: int) -> float:
     """Return `most`, or something less that `k` of `values`, and few more, do not exceed."""
     low = high = values[0]
     for i in range(len(values)):
         low, high = -larger(-low, -values[i]), larger(high, values[i])
     high = min(high, most)
-    for _ in range(12):
+    low = max(low, -abs(high))  # one negative radius is as good as another
+    for _ in range(halvings):
         middle, count = (low + high) / 2, 0
         for i in range(len(values)):
             count += values[i] <= middle
