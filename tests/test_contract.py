@@ -110,6 +110,14 @@ def test_float64_squares_that_vanish(screen):
     assert (distances.tolist(), rows.tolist()) == ([[2e-200, 3e-200]], [[1, 0]])
 
 
+def test_tiny_values_among_ordinary_ones(screen):
+    X = np.abs(make("normal", 400, 3).astype(float))
+    X[::7, 1] = 1e-200
+    X[:30] = np.arange(30.0)[::-1, None] // 2 * np.logspace(-170, -140, 30)[:, None]
+    X[40:44] = X[44]
+    screen.check(X, X, 4, share=0 if screen.kind.name == "fused" else 0.9)
+
+
 def test_float64_is_not_narrowed(screen):
     distances, rows = screen.check([[2.0**24 + 1], [2.0**24]], [[2.0**24]], 1)
     assert (distances.tolist(), rows.tolist()) == ([[0]], [[1]])

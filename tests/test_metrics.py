@@ -81,9 +81,14 @@ def test_batches_adds_pickles_and_radii_change_nothing(name, params):
     expected = Index(X, name, metric_params=params, algorithm="reference").search(Q, 6)
     index = Index(X[:2500], name, metric_params=params)
     index.add(X[2500:])
-    assert_same(index.search(Q, 6), expected)
-    assert_same(pickle.loads(pickle.dumps(index)).search(Q[9:10], 6), (a[9:10] for a in expected))
-    _, rows = index.within(Q, expected[0][:, -1])
+    # The contract lets trigonometry and pow differ in their last bits from screen to screen.
+    slack = 1e-15 if name in ("haversine", "minkowski", "p") else 0
+    revived = pickle.loads(pickle.dumps(index))
+    for searched, some in (index, slice(None)), (revived, slice(9, 10)):
+        distances, rows = searched.search(Q[some], 6)
+        np.testing.assert_array_equal(rows, expected[1][some])
+        np.testing.assert_allclose(distances, expected[0][some], rtol=slack)
+    _, rows = index.within(Q, expected[0][:, -1] * (1 + slack))
     np.testing.assert_array_equal([found[:6] for found in rows], expected[1])
     if name != "russellrao":  # by its definition
         assert not index.search(X[::60], 1)[0].any()

@@ -2,6 +2,8 @@
 
 from time import perf_counter
 
+import numpy as np
+
 from gknn import progress, screens
 from gknn.backends import Array
 from gknn.core import duplicates
@@ -38,9 +40,7 @@ class Block:
         job = job._replace(points=block.points, crowded=crowded)
         screen = screens.choose(job, self.algorithm, set(block._screens))
         plan = block, screen, screen.cost(job).query
-        if (
-            block is self and screen.compiled and screen in self._screens
-        ):  # nothing left to wait for
+        if block is self and screen.compiled and screen in self._screens:  # it cannot improve
             self._last_plan = key, plan[1:]
         return plan
 
@@ -64,6 +64,8 @@ class Block:
         if screen not in self._screens:
             self._screens[screen] = screen(self.points, resources)
         rest = self._screens[screen].search(queries, limits, found, resources)
+        if screen.compiled and queries.delicate:
+            rest = xp.union1d(rest, self._misjudged(queries, found, resources.tile_bytes))
         if screen.compiled:
             startup.note_started(screen.__name__, self.points)
         else:
@@ -83,6 +85,16 @@ class Block:
             again = Found.empty(len(some), k, xp)
             self.search(screen, queries[some], limits[some], again, resources, share)
             found.put(some, again)
+
+    def _misjudged(self, queries: Points, found: Found, room: int) -> Array:
+        """Return the queries with a distance whose squares vanished, in part, in a kernel."""
+        wrong = np.zeros(len(queries), bool)
+        for batch in slices(len(queries), room / (8 * found.k * queries.n_features)):
+            distances, rows = found.pick(batch)
+            owners, places = np.nonzero(distances < 2.0**-469)
+            true = queries.distances(owners + batch.start, self.points, rows[owners, places])
+            wrong[batch][owners[true > 0]] = True
+        return np.flatnonzero(wrong)
 
     def _without_crowds(self, job: Job) -> "Block":
         """Return a block without the rows that have k earlier copies, if those are many."""

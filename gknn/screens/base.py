@@ -6,6 +6,7 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 
 from gknn.backends import Array, Backend
+from gknn.core import formulas
 from gknn.core.points import Points
 from gknn.core.topk import Found
 
@@ -42,6 +43,12 @@ class Job(NamedTuple):
     def is_dense_formula(self) -> bool:
         """Whether distances are the metric's formula over dense rows, as fast screens assume."""
         return self.points.metric.is_dense_formula
+
+    @property
+    def is_compilable(self) -> bool:
+        """Whether the CPU's kernels can measure it; the index checks for squares that vanished."""
+        is_safe = not self.delicate or self.points.metric.formula is formulas.EUCLIDEAN
+        return self.on_cpu and self.is_dense_formula and is_safe
 
 
 class Cost(NamedTuple):

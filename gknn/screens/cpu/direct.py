@@ -18,7 +18,7 @@ class Direct(Screen):
 
     @classmethod
     def serves(cls, job: Job) -> bool:
-        return job.on_cpu and job.is_dense_formula and not job.delicate
+        return job.is_compilable
 
     @classmethod
     def cost(cls, job: Job) -> Cost:

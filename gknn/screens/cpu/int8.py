@@ -113,7 +113,7 @@ class Int8(Screen):
 
     @classmethod
     def serves(cls, job: Job) -> bool:
-        if not (job.on_cpu and job.is_dense_formula) or job.delicate:
+        if not job.is_compilable:
             return False
         metric = job.points.metric
         has_norm = metric.is_dot_product or metric.formula in OTHER_NORMS

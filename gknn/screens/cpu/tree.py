@@ -44,7 +44,7 @@ class Tree(Screen):
 
     @classmethod
     def serves(cls, job: Job) -> bool:
-        if not (job.on_cpu and job.is_dense_formula) or job.delicate:
+        if not job.is_compilable:
             return False
         metric = job.points.metric
         has_boxes = metric.formula.ceiling is not None and not metric.unit
