@@ -262,3 +262,8 @@ def test_the_answer_is_the_same_after_a_worker_is_killed_in_mid_search(client, t
     assert_same([model.predict_proba(Q)], [expected])
     assert len(before.items() & client.run(os.getpid).items()) == 1
     assert_same([model.predict_proba(Q)], [expected])
+
+
+def test_a_sharded_model_is_not_mapped():
+    with pytest.raises(ValueError, match="already sharded"):
+        gknn.dask.predict(gknn.dask.KNeighborsClassifier(), da.zeros((2, 2)))

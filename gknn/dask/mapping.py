@@ -11,6 +11,7 @@ from dask.delayed import delayed
 
 from gknn.backends import to_host
 from gknn.dask.blocks import framed, renumbering, whole_rows
+from gknn.dask.classifier import KNeighborsClassifier
 from gknn.dask.cluster import whole_worker
 
 
@@ -44,6 +45,8 @@ def predict(model: Any, Q: Any, method: str = "predict") -> Any:
     """
     if not (isinstance(Q, da.Array) and Q.ndim == 2) and not hasattr(Q, "map_partitions"):
         raise ValueError(f"Q must be a 2-D Dask array or a Dask data frame, not {Q!r}.")
+    if isinstance(model, KNeighborsClassifier):  # a task would wait for tasks, for ever
+        raise ValueError("This model is already sharded over the workers. Call model.predict(Q).")
     meta, columns = _describe(model, method)
     parcel = delayed(Parcel(cloudpickle.dumps(model)), traverse=False)
     if not isinstance(Q, da.Array):

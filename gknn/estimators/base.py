@@ -61,6 +61,16 @@ class Neighbors(MultiOutputMixin, Stateful):
         self._check_fitted()
         return self._index.plan(n_queries, k)
 
+    def export_state(self) -> State:
+        """Return all that `fit` has learned, unless the metric has been set anew since."""
+        state = super().export_state()
+        p = None if "p" in (self.metric_params or ()) else self.p
+        metric, params = read_metric(self.metric, p, self.metric_params)
+        same_p = "p" not in params or params["p"] == self.effective_metric_params_.get("p")
+        if metric != self.effective_metric_ or not same_p:
+            raise ValueError("metric or p has changed since fit. Fit again, or set it back.")
+        return state
+
     def _check_parameters(self) -> None:
         """Refuse bad parameters, other than those that the index checks."""
         check_count(self.leaf_size, "leaf_size")

@@ -9,9 +9,9 @@ import pyarrow as pa
 
 from gknn.io import cells
 from gknn.io.columns import Columns, learn_features, read_numbers, tally_notes
-from gknn.io.kinds import find_id, is_empty
+from gknn.io.kinds import find_id, find_ids, is_empty
 from gknn.io.readers import labels_beside, read_table
-from gknn.io.table import Reading, Table, counted, listing
+from gknn.io.table import Reading, Table, counted, find_names, listing
 from gknn.io.words import encode_words, vocabulary
 
 
@@ -121,11 +121,12 @@ def prepare(
     if not choices.regress and not (data.inside and data.position in forced):
         _check_classes(data)
     train, test = split(data, *hold_out) if hold_out else (data, None)
-    columns, notes = _learn_columns(train, find_id(data.table), forced, choices)
+    columns, notes = _learn_columns(train, find_ids(data.table), forced, choices)
     notes = [*data.table.notes, *notes]
     positions = test_positions = [feature.position for feature in columns.features]
     if test_files:
-        test, test_positions = _read_test(*test_files, columns)
+        column = None if data.inside else choices.label
+        test, test_positions = _read_test(*test_files, columns, column)
         notes += [f"{test.table.source}: {note}" for note in test.table.notes if note not in notes]
     classes = None
     if not choices.regress:
@@ -160,7 +161,7 @@ def reading_for(columns: Columns, reading: Reading) -> Reading:
 
 def _default_label(table: Table, choices: Choices) -> int:
     """Pick the column called label or target, or else the last that could be one."""
-    ignored = {find_id(table), *map(table.find, choices.drop)}
+    ignored = {*find_ids(table), *map(table.find, choices.drop)}
     names = [cells.loose(name) for name in table.header or ()]
     named = [j for j, name in enumerate(names) if name in ("label", "target") and j not in ignored]
     candidates = named or [j for j in range(table.width) if j not in ignored]
@@ -184,42 +185,61 @@ def _with_labels_from(name: str, table: Table, reading: Reading, column: str | N
             f"{table.source} has {counted(len(table), 'row')}, but {name} has "
             f"{counted(len(read(header=None)), 'label')}."
         )
-    if column is None and labels.width > 1 + (find_id(labels) is not None):
+    if column is None and labels.width > 1 + len(find_ids(labels)):
         raise ValueError(f"{name} has {labels.width} columns. Pick the labels with --label.")
+    _check_same_order(table, labels)
     position = _default_label(labels, Choices()) if column is None else labels.find(column)
     return Labelled(table, labels, position, inside=False).without_unlabelled()
 
 
+def _check_same_order(table: Table, labels: Table) -> None:
+    """Refuse labels that have the ids of the rows, but in another order."""
+    ours, theirs = find_id(table), find_id(labels)
+    if ours is None or theirs is None:
+        return
+    wanted = cells.as_text(table.column(ours)).to_pylist()
+    given = cells.as_text(labels.column(theirs)).to_pylist()
+    if given != wanted and set(given) == set(wanted):
+        row = next(i for i, each in enumerate(given) if each != wanted[i])
+        problem = f"is {wanted[row]!r} in {table.source}. Sort both files by their ids."
+        raise labels.fault(row, theirs, problem)
+
+
 def _read_test(
-    name: str, labels: str | None, reading: Reading, columns: Columns
+    name: str, labels: str | None, reading: Reading, columns: Columns, column: str | None
 ) -> tuple[Labelled, list[int]]:
     table = read_table(name, reading_for(columns, reading))
     positions, label, _ = columns.match(table)
     if labels is None and label is None and table.is_array:
         labels = labels_beside(name, len(table))
     if labels is not None:
-        return _with_labels_from(labels, table, reading, None), positions
+        return _with_labels_from(labels, table, reading, column), positions
     if label is None:
         raise ValueError(f"{name} has no labels. Add them, or name their file with --test-labels.")
     return Labelled(table, table, label, inside=True).without_unlabelled(), positions
 
 
 def _learn_columns(
-    train: Labelled, row_id: int | None, forced: set[int], choices: Choices
+    train: Labelled, ids: list[int], forced: set[int], choices: Choices
 ) -> tuple[Columns, list[str]]:
     table = train.table
     label = train.position if train.inside else None
     dropped = sorted(set(map(table.find, choices.drop)))
     if label in dropped:
         raise ValueError(f"{table.name(train.position)} cannot be both the label and dropped.")
-    row_id = None if row_id == label else row_id
-    ignored = {label, row_id, *dropped}
+    ids = [j for j in ids if j != label]
+    copy = None  # of labels that come from another file
+    if not train.inside and train.labels.header and table.header:
+        copy = find_names([train.labels.header[train.position]], table.names)[0]
+    ignored = {label, copy, *ids, *dropped}
     wanted = dict.fromkeys(map(table.find, choices.only)) or range(table.width)
     candidates = [j for j in wanted if j not in ignored]
     features, notes = learn_features(table, candidates, forced, as_typed=choices.as_typed)
     if dropped:
         notes.insert(0, f"Dropped {listing([table.name(j) for j in dropped])}.")
-    if row_id is not None and row_id not in dropped:
+    if copy is not None and copy not in dropped:
+        notes.insert(0, f"Left out {table.name(copy)}, which has the name of the labels.")
+    for row_id in (j for j in ids if j not in dropped):
         notes.insert(0, f"Left out {table.name(row_id)}, which only tells the rows apart.")
     if not features:
         advice = " ".join(notes) or "If it has several columns, pass --separator."
@@ -232,7 +252,7 @@ def _learn_columns(
         named,
         name,
         label,
-        row_id,
+        ids[0] if ids else None,
         choices.as_typed,
         table.is_array,
         choices.missing,

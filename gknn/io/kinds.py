@@ -56,17 +56,20 @@ def counts_rows(table: Table, position: int) -> bool:
     return all(values[0] in (0, 1) and (np.diff(values) == 1).all() for values in parts)
 
 
-def find_id(table: Table) -> int | None:
-    """Return the column that tells the rows apart: one called id, or an unnamed first one."""
+def find_ids(table: Table) -> list[int]:
+    """Return the columns that tell the rows apart: those called id, then an unnamed first one."""
     if table.is_array or table.width < 2:
-        return None
-    for position, name in enumerate(table.header or ()):
-        if cells.loose(name) in _ID_NAMES:
-            return position
+        return []
     if table.header is None:
-        return 0 if counts_rows(table, 0) else None
+        return [0] if counts_rows(table, 0) else []
+    named = [j for j, name in enumerate(table.header) if cells.loose(name) in _ID_NAMES]
     if table.header[0] or not cells.is_plain(table.column(0)):
-        return None
+        return named
     text = cells.as_text(table.column(0))
     is_index = not text.null_count and not cells.matches(text, r"-?\d*[.,]\d*[1-9]\d*").any()
-    return 0 if is_index else None
+    return [*named, 0] if is_index else named
+
+
+def find_id(table: Table) -> int | None:
+    """Return the id column that `predict` copies."""
+    return next(iter(find_ids(table)), None)

@@ -139,3 +139,10 @@ def test_published_accuracies(cli, data):
         got = cli(f"evaluate --json --scale none -k {k}", *files).json
         assert round(100 * got["accuracy"], 2) == published
     assert cli("evaluate --json", data / "dating/datingTestSet.txt").json["accuracy"] > 0.9
+
+
+def test_label_picks_the_column_of_the_test_labels_too(cli, frames):
+    frames[0][["a", "b"]].to_csv("x.csv", index=False)
+    frames[0][["kind", "c"]].to_csv("y.csv", index=False)
+    options = "--labels y.csv --label kind --test x.csv --test-labels y.csv -k 1 --json"
+    assert cli(f"evaluate x.csv {options}").json["accuracy"] == 1

@@ -138,3 +138,15 @@ def test_scikit_learns_search_is_never_imported():
         "print([name for name in ('sklearn.neighbors', 'sklearn.metrics') if name in sys.modules])"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "[]\n"
+
+
+def test_nan_in_a_list_of_words_is_no_class():
+    with pytest.raises(ValueError, match="NaN at row 1"):
+        gknn.KNeighborsClassifier(1).fit([[0], [1]], ["a", np.nan])
+
+
+@pytest.mark.parametrize("change", [{"metric": "manhattan"}, {"p": 4}])
+def test_a_metric_that_was_never_fitted_is_not_saved(change, tmp_path):
+    model = gknn.KNeighborsClassifier(1, p=3).fit([[0], [1]], [0, 1]).set_params(**change)
+    with pytest.raises(ValueError, match="changed since fit"):
+        gknn.save(model, tmp_path / "model.gknn")

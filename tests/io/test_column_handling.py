@@ -214,3 +214,19 @@ def test_one_column_never_stands_for_two_features(read, tmp_path):
     (path := tmp_path / "queries.csv").write_text("t,u\n1,2\n")
     with pytest.raises(ValueError, match="lacks the column T"):
         columns.match(read_table(str(path), Reading()))
+
+
+def test_an_index_beside_an_id_is_no_feature(read):
+    data = read(",id,a,kind\n0,7,1.5,x\n1,9,2.5,y\n2,4,3.5,x\n3,5,4.5,y\n")
+    assert data.columns.encoded_names == ["a"]
+    assert data.columns.id_position == 1
+
+
+def test_labels_from_another_file_are_neither_features_nor_out_of_order(read, tmp_path):
+    table = "id,a,kind\n1,1.5,x\n2,2.5,y\n3,3.5,x\n4,4.5,y\n"
+    labels = tmp_path / "labels.csv"
+    labels.write_text("id,kind\n1,x\n2,y\n3,x\n4,y\n")
+    assert read(table, labels=labels).columns.encoded_names == ["a"]
+    labels.write_text("id,kind\n1,x\n3,x\n2,y\n4,y\n")
+    with pytest.raises(ValueError, match=r"row 3.*Sort both files"):
+        read(table, labels=labels)
