@@ -115,3 +115,12 @@ def test_without_such_a_font_it_says_which_to_install(monkeypatch):
     monkeypatch.setattr(text, "_installed_fonts", list)
     with pytest.warns(UserWarning, match="No installed font has 密度.*Noto Sans CJK"):
         plot.pairs(X[:, :2], y, names=["密度", "x"])
+
+
+def test_columns_in_another_order_are_refused():
+    frame, labels = pd.DataFrame({"a": [0, 1], "b": [5, 3]}), [0, 1]
+    model, swapped = gknn.KNeighborsClassifier(1).fit(frame, labels), frame[["b", "a"]]
+    with pytest.raises(ValueError, match="X has the columns"):
+        gknn.plot.regions(model, swapped, labels)
+    with pytest.raises(ValueError, match="query has the columns"):
+        gknn.plot.neighbors(model, frame, labels, swapped.iloc[0])

@@ -1,6 +1,7 @@
 """Asks a saved model about a batch of queries."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -24,7 +25,8 @@ class Answer(NamedTuple):
     rows: Any = None
 
 
-class Asker(NamedTuple):
+@dataclass(frozen=True)
+class Asker:
     ask: Callable[[np.ndarray], Answer]
     labels: list[str]  # the classes, then any label for outliers; empty for regression
     index: Index

@@ -37,8 +37,8 @@ _RESPELLINGS = [
     (r"^\((.*)\)$", r"-\1"),  # accountants' negatives
     (r"^([\d.,]+)-$", r"-\1"),
 ]
-_is_number = re.compile(rf"[$€£¥]?{_NUMBER}\s?[%$€£¥]?|{_INFINITY}").fullmatch
-_has_unit = re.compile(rf"([$€£¥])\s?{_NUMBER}|{_NUMBER}({_UNIT})").fullmatch
+_is_number = re.compile(rf"(?:-?[$€£¥])?{_NUMBER}\s?[%$€£¥]?|{_INFINITY}").fullmatch
+_has_unit = re.compile(rf"-?([$€£¥])\s?{_NUMBER}|{_NUMBER}({_UNIT})").fullmatch
 
 
 def is_number(cell: str) -> bool:
@@ -123,7 +123,7 @@ def as_numbers(
     typed = cells.dictionary_encode()  # each distinct cell is worked out once
     text = pc.utf8_normalize(typed.dictionary, "NFKC")
     if unit:
-        text = pc.replace_substring_regex(text, rf"^\Q{unit}\E\s?|\s?\Q{unit}\E$", "")
+        text = pc.replace_substring_regex(text, rf"^(-?)\Q{unit}\E\s?|\s?\Q{unit}\E$", r"\1")
     for pattern, replacement in _RESPELLINGS:
         text = pc.replace_substring_regex(text, pattern, replacement)
     point, comma = matches(text, f"{_WITH_POINT}|{_INFINITY}"), matches(text, _WITH_COMMA)

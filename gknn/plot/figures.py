@@ -73,6 +73,8 @@ def neighbors(
 ) -> Axes:
     """Draw one query with its neighbours circled. `model` is a classifier fitted on `X` and `y`."""
     scene = Scene(X, y, names, class_names)
+    _check_order(model, getattr(X, "columns", None), "X")
+    _check_order(model, getattr(query, "columns", getattr(query, "axes", [None])[0]), "query")
     point = to_host(as_array(query)).reshape(1, -1)
     vote = model.vote(_like_training(model, point))
     rows = vote.rows[0]
@@ -115,6 +117,7 @@ def regions(
     scene = Scene(X, y, names, class_names)
     if scene.X.shape[1] != 2:
         raise ValueError(f"Decision regions need exactly 2 features, not {scene.X.shape[1]}.")
+    _check_order(model, getattr(X, "columns", None), "X")
     low, high = (end(scene.X, axis=0).astype(np.float64) for end in (np.nanmin, np.nanmax))
     margin = np.where(high > low, (high - low) / 20, 1)
     edges = np.linspace(low - margin, high + margin, resolution + 1)  # (resolution + 1, 2)
@@ -151,6 +154,14 @@ def accuracy(
 
 def _new_axes() -> Axes:
     return plt.subplots(figsize=(7, 5), layout="constrained")[1]
+
+
+def _check_order(model: Any, columns: Any, name: str) -> None:
+    """Refuse the model's own columns in another order."""
+    trained = list(getattr(model, "feature_names_in_", ()))
+    given = [] if columns is None else list(map(str, columns))
+    if given != trained and sorted(given) == sorted(trained):
+        raise ValueError(f"{name} has the columns {given}, but the model takes {trained}.")
 
 
 def _like_training(model: Any, points: np.ndarray) -> Any:

@@ -230,3 +230,20 @@ def test_labels_from_another_file_are_neither_features_nor_out_of_order(read, tm
     labels.write_text("id,kind\n1,x\n3,x\n2,y\n4,y\n")
     with pytest.raises(ValueError, match=r"row 3.*Sort both files"):
         read(table, labels=labels)
+
+
+def test_a_minus_may_come_before_a_currency(read):
+    data = read("sum,kind\n-$1.50,x\n$2.25,y\n-$3.00,x\n-$4.75,y\n")
+    assert data.train.X.ravel().tolist() == [-1.5, 2.25, -3, -4.75]
+
+
+def test_a_counter_is_noticed_among_the_training_rows(read):
+    rows = "".join(f"{1000 + i},{'xy'[i % 2]}\n" for i in range(20))
+    assert "No counts the rows" in read(f"No,kind\n{rows}", hold_out=(0.3, 0)).notes[0]
+
+
+def test_a_header_does_not_stand_in_for_an_empty_label(read, tmp_path):
+    labels = tmp_path / "labels.csv"
+    labels.write_text("kind\nx\ny\nx\n\ny\nx\n")
+    with pytest.raises(ValueError, match=r"6 rows, but .* 5 labels"):
+        read("a\n1.5\n2.5\n3.5\n4.5\n5.5\n6.5\n", labels=labels)
