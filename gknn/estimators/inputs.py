@@ -44,8 +44,9 @@ def read_targets(y: Any, n_rows: int | None) -> np.ndarray:
     if np.ma.is_masked(y):
         raise ValueError("y has masked values. Fill them or drop their rows.")
     targets = np.asarray(y.toarray() if issparse(y) else to_host(as_array(y)))
-    if targets.dtype.kind == "U" and isinstance(y, list | tuple) and (targets == "nan").any():
-        targets = np.array(y, object)  # NumPy has turned any NaN among the words into a word
+    if targets.dtype.kind == "U" and isinstance(y, list | tuple):
+        given = np.array(y, object)  # NumPy has turned any number among the words into a word
+        targets = targets if (given == targets).all() else given
     if targets.dtype.kind == "c":
         raise ValueError("Complex data not supported: y must be real.")
     if targets.ndim not in (1, 2) or 0 in targets.shape[1:]:

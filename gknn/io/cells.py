@@ -93,14 +93,22 @@ def shared_unit(values: Iterable[str]) -> str:
     return units[0] if len(set(units)) == 1 and 2 * len(units) > len(found) > 1 else ""
 
 
-def decimal_mark(table: pa.Table) -> str | None:
-    """Return the decimal mark that a table of text uses, if its cells show one and only one."""
+def decimal_mark(table: pa.Table, usual: str | None = None) -> str | None:
+    """Return the decimal mark that a table of text uses, if its cells show one and only one.
+
+    If they show none, it is the `usual` one; but a comma is not assumed where that changes 1.234.
+    """
     text = pa.chunked_array([chunk for c in table.columns for chunk in c.chunks], pa.string())
-    if not pc.any(pc.match_substring(text, ",")).as_py():
-        return None
+    if usual != "," and not pc.any(pc.match_substring(text, ",")).as_py():
+        return usual
     point, comma = (matches(text, f"{form}{_UNIT}?") for form in (_WITH_POINT, _WITH_COMMA))
     marks = [mark for mark, only in [(".", point & ~comma), (",", comma & ~point)] if only.any()]
-    return marks[0] if len(marks) == 1 else None
+    if not marks and usual == "," and (dotted := point & matches(text, r"[^.]*\d\.\d.*")).any():
+        raise ValueError(
+            f"The training file had decimal commas, so {text[int(dotted.argmax())]} may have "
+            "thousands or decimals. Pass --decimal , or --decimal ."
+        )
+    return marks[0] if len(marks) == 1 else None if marks else usual
 
 
 def as_numbers(

@@ -53,6 +53,7 @@ class Columns:
     as_typed: bool = False
     is_array: bool = False
     missing: Sequence[str] = ()  # the user's own markers for a missing cell
+    decimal: str | None = None  # the training file's mark, if it showed one
 
     @property
     def encoded_names(self) -> list[str]:

@@ -156,7 +156,8 @@ def reading_for(columns: Columns, reading: Reading) -> Reading:
     """Return `reading`, told which names to look for in a file of queries."""
     names = tuple(feature.name for feature in columns.features)
     missing = (*reading.missing, *columns.missing)
-    return replace(reading, expected=names if columns.named else (), missing=missing)
+    expected = names if columns.named else ()
+    return replace(reading, expected=expected, missing=missing, usual_decimal=columns.decimal)
 
 
 def _default_label(table: Table, choices: Choices) -> int:
@@ -259,6 +260,7 @@ def _learn_columns(
         choices.as_typed,
         table.is_array,
         choices.missing,
+        table.decimal,
     )
     return columns, notes
 

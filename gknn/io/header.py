@@ -118,7 +118,8 @@ def text_table(
 
 
 def settle_decimal(table: Table, reading: Reading) -> str | None:
-    return reading.decimal or decimal_mark(table.cells.slice(0, 20 * SAMPLE_ROWS))
+    sample = table.cells.slice(0, 20 * SAMPLE_ROWS)
+    return reading.decimal or decimal_mark(sample, reading.usual_decimal)
 
 
 def _extent(row: Row) -> int:

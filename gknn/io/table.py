@@ -20,6 +20,7 @@ class Reading:
     header: bool | None = None
     skip: int | None = None  # rows above the table
     missing: tuple[str, ...] = ()  # more ways to write that a cell is missing
+    usual_decimal: str | None = None  # that of the training file
     phrases: bool = False  # blanks are not tried as the separator
     expected: tuple[str, ...] = ()  # a row that holds all of these names is the header
 

@@ -150,3 +150,21 @@ def test_no_command_overwrites_its_input(cli, frames, command):
     before = {path: path.read_bytes() for path in Path().iterdir()}
     assert "is an input" in cli(command).err
     assert {path: path.read_bytes() for path in Path().iterdir()} == before
+
+
+@pytest.mark.parametrize(
+    ("cell", "option", "expected"),
+    [
+        ("1,234", "", "low"),
+        ("1.25", "", "low"),
+        ("1.234", "--decimal ,", "high"),
+        ("1.234", "", ""),
+    ],
+)
+def test_queries_are_read_knowing_the_training_files_decimal_mark(cli, cell, option, expected):
+    Path("train.csv").write_text("a;b;kind\n1,5;1;low\n2,5;1;low\n1.234,5;1;high\n1.300,5;1;high\n")
+    Path("queries.csv").write_text(f"a;b\n{cell};1\n")
+    cli("fit train.csv -k 1 -o m.gknn")
+    result = cli(f"predict m.gknn queries.csv {option}")
+    assert result.out.split()[1:] == expected.split()
+    assert ("--decimal" in result.err) == (not expected)

@@ -322,3 +322,8 @@ def test_tensors_in_give_tensors_out(name):
     model.fit(rows, torch.from_numpy(y))
     for each, values in zip((queries, None), expected, strict=True):
         assert torch.equal(model.predict(each), torch.from_numpy(values))
+
+
+def test_numbers_among_words_stay_numbers():
+    model = gknn.KNeighborsClassifier(1).fit([[0], [5]], [1, "a"])
+    assert model.predict([[0], [5]]).tolist() == [1, "a"]
