@@ -25,7 +25,7 @@ def split(rows: np.ndarray, n_queries: int) -> Split:
 
 def generated(kind: str, n: int, m: int, d: int, dtype: str = "float32") -> Split:
     """Return `n` rows and `m` queries of `d` features."""
-    random = np.random.default_rng([n, m, d, int(os.environ.get("GKNN_SEED", "0"))])
+    random = np.random.default_rng([n, m, d, int(os.environ.get("GKNN_SEED", "1"))])
     rows = random.standard_normal((n + m, d), np.float32)
     if kind == "uniform":
         rows = random.random((n + m, d))

@@ -1,6 +1,6 @@
 """Rows made ready for a metric, and the distances between them: the definition."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
 
@@ -41,7 +41,7 @@ class Points:
 
     def __getitem__(self, which: Any) -> Self:
         lengths = None if self.known_lengths is None else self.known_lengths[which]
-        return replace(self, values=self.values[which], known_lengths=lengths)
+        return type(self)(self.values[which], self.metric, self.delicate, lengths)
 
     @property
     def n_features(self) -> int:

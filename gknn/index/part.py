@@ -26,6 +26,8 @@ def inspect(
     room = min(resources.tile_bytes, 1 << 19) if on_host else resources.tile_bytes
     pieces = slices(rows.shape[0], rows.shape[0] * room / max(1, stored(rows).nbytes))
     check_piece = check_distances if metric.is_precomputed else check_values
+    if len(pieces) == 1 and copy_to is None:
+        return check_piece(rows, name, 0, metric.allow_nan)
 
     def check(some: slice) -> list[Span]:
         spans = []

@@ -107,7 +107,7 @@ def _measure_lengths(euclidean: Any, values: Vector, scratch: Vector, lengths: V
 
 def learn_lengths(points: Points, resources: Resources) -> None:
     """Work out `points.lengths`, faster than the shared path would."""
-    if points.known_lengths is not None:
+    if points.known_lengths is not None or points.delicate:
         return
     values, lengths = frozen(points.values), np.empty(len(points))
 

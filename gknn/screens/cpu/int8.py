@@ -36,7 +36,7 @@ Where rows lie near a subspace, it is their projections that are encoded (`axes`
 adds what was left out of the two, as if those parts were at right angles.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from math import ceil, sqrt
 from typing import NamedTuple
 
@@ -136,8 +136,9 @@ class Int8(Screen):
         placed = self._place(queries, resources)
         waiting = np.argsort(placed.homes, kind="stable")  # so that a batch visits few cells
         memory = resources.memory / 2 / resources.threads
+        is_limited = bool((limits < np.inf).all())
 
-        for tactics in self._tactics(found.k, bool((limits < np.inf).all()), memory):
+        for tactics in self._tactics(found.k, is_limited, memory, lambda: len(waiting)):
 
             def attempt(numbers: Array, tactics: Tactics = tactics) -> None:
                 some, where = queries[numbers], placed.pick(numbers)
@@ -155,17 +156,21 @@ class Int8(Screen):
                 break
         return np.sort(waiting)
 
-    def _tactics(self, k: int, is_limited: bool, memory: float) -> Iterator[Tactics]:
+    def _tactics(
+        self, k: int, is_limited: bool, memory: float, n_left: Callable[[], int]
+    ) -> Iterator[Tactics]:
         """Yield bold tactics, and then cautious ones with ever longer lists."""
         n = len(self.points)
-        stride = max(24, int(n * self.width / (1e5 * k)))
+        stride = max(24, int(n * self.width / (2e4 * k)))
         pilot_k = k if is_limited else ceil(k / stride + 3 * sqrt(k / stride) + 1)
         error_share = 1.0 if self.shape.norm == CHEBYSHEV else min(1.0, 3 / sqrt(self.width))
         room = min((640 + 6 * k) * (1 if self.axes is None else 3), 2 * n + 128)
         # With that bit set, lists do not start in the same cache sets.
         yield Tactics(k, room | 8, stride, pilot_k, error_share, 1.05)
         for growth in (8, 64) if n > 128 * room else (8,):
-            longer = max(room, min(growth * room, n // 8, int(memory / ENTRY_BYTES)))
+            # A few stragglers may measure many rows: that is quicker than building another screen.
+            wanted = max(min(growth * room, n // 8), min(2 * n + 128, 200_000 // n_left()))
+            longer = max(room, min(wanted, int(memory / ENTRY_BYTES)))
             yield Tactics(k, longer | 8, stride, k, 1.25, 2.0)
 
     def _batches(self, m: int, fitting: float, threads: int) -> list[slice]:
@@ -178,9 +183,11 @@ class Int8(Screen):
         return slices(m, -(-m // count), self.shape.queries if most > 12 else 1)
 
     def _place(self, queries: Points, resources: Resources) -> Placed:
-        from gknn.screens.cpu import axes, cells
+        from gknn.screens.cpu import axes, cells, exact
 
         m = len(queries)
+        if self.points.known_lengths is not None and queries.values.dtype == self.values.dtype:
+            exact.learn_lengths(queries, resources)  # whose kernel is compiled already
         points, homes = np.empty((m, self.space.width)), np.empty(m, np.int16)
         tails, slips = np.zeros(m), np.full(m, SLIP * self.points.metric.unit)
         pieces = slices(m, resources.tile_bytes / 8 / self.space.width)

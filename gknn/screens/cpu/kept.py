@@ -25,8 +25,8 @@ class Kept(NamedTuple):
 
     @classmethod
     def empty(cls, n_queries: int, k: int) -> "Kept":
-        shape = n_queries, -(-k // LANES) * LANES
-        return cls(k, aligned(shape, np.float64), aligned(shape, np.int64))
+        both = aligned((2, n_queries, -(-k // LANES) * LANES), np.int64)
+        return cls(k, both[0].view(np.float64), both[1])
 
 
 @inlined

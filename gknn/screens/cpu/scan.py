@@ -9,7 +9,6 @@ from gknn.screens.cpu.cells import SKETCH, Cells, mark_reached
 from gknn.screens.cpu.codes import BLUR, PAD, Codes, encode_query, size_of
 from gknn.screens.cpu.int8 import EUCLIDEAN
 from gknn.screens.cpu.jit import (
-    aligned,
     helper,
     inlined,
     kernel,
@@ -79,7 +78,7 @@ class Visitors(NamedTuple):
             np.empty(SKETCH),
             np.empty((2, t.SLOTS), np.int32),
             np.zeros(4 * steps, np.int8),
-            aligned((size, shape.rows), np.int32),
+            np.empty((size, shape.rows), np.int32),
             np.empty(size, np.int64),
         )
 
