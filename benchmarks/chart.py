@@ -2,7 +2,6 @@
 
 import re
 from pathlib import Path
-from statistics import geometric_mean
 
 from matplotlib.figure import Figure
 
@@ -15,13 +14,13 @@ def draw(page: str, path: Path) -> None:
     for y, name in enumerate(SECTIONS):
         table = page.split(f"<!-- {name} -->")[1].split("<!-- end -->")[0]
         if leads := [float(lead) for lead in re.findall(r"\*\*([\d.]+)x\*\*", table)]:
-            mean = geometric_mean(leads)
+            mean = float(re.findall(r"Geometric mean ([\d.]+)x", table)[0])
             axes.barh(y, mean - 1, left=1, height=0.7, color="#bcd7ee")
-            axes.plot(leads, [y] * len(leads), "o", color="#15507e", markersize=4)
+            axes.plot(leads, [y] * len(leads), "o", color="#15507e", markersize=4, clip_on=False)
             axes.annotate(f" {mean:.1f}x", (1, y), xycoords=axes.get_yaxis_transform(), va="center")
     axes.axvline(1, color="black", linewidth=1)
     axes.set_xscale("log")
-    ticks = [1, 2, 4, 6, 10, 20, 40]
+    ticks = [1, 2, 4, 6, 10, 20, 50, 100]
     axes.set_xticks(ticks, [f"{tick}x" for tick in ticks])
     axes.minorticks_off()
     axes.set_yticks(range(len(SECTIONS)), [section.title for section in SECTIONS.values()])

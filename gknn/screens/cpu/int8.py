@@ -36,7 +36,7 @@ Where rows lie near a subspace, it is their projections that are encoded (`axes`
 adds what was left out of the two, as if those parts were at right angles.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from math import ceil, sqrt
 from typing import NamedTuple
 
@@ -138,7 +138,7 @@ class Int8(Screen):
         memory = resources.memory / 2 / resources.threads
         is_limited = bool((limits < np.inf).all())
 
-        for tactics in self._tactics(found.k, is_limited, memory, lambda: len(waiting)):
+        for tactics in self._tactics(found.k, is_limited, memory, proven):
 
             def attempt(numbers: Array, tactics: Tactics = tactics) -> None:
                 some, where = queries[numbers], placed.pick(numbers)
@@ -156,10 +156,8 @@ class Int8(Screen):
                 break
         return np.sort(waiting)
 
-    def _tactics(
-        self, k: int, is_limited: bool, memory: float, n_left: Callable[[], int]
-    ) -> Iterator[Tactics]:
-        """Yield bold tactics, and then cautious ones with ever longer lists."""
+    def _tactics(self, k: int, is_limited: bool, memory: float, proven: Array) -> Iterator[Tactics]:
+        """Yield bold tactics, then cautious ones with longer lists for those not yet `proven`."""
         n = len(self.points)
         stride = max(24, int(n * self.width / (2e4 * k)))
         pilot_k = k if is_limited else ceil(k / stride + 3 * sqrt(k / stride) + 1)
@@ -169,7 +167,9 @@ class Int8(Screen):
         yield Tactics(k, room | 8, stride, pilot_k, error_share, 1.05)
         for growth in (8, 64) if n > 128 * room else (8,):
             # A few stragglers may measure many rows: that is quicker than building another screen.
-            wanted = max(min(growth * room, n // 8), min(2 * n + 128, 200_000 // n_left()))
+            wanted = max(
+                min(growth * room, n // 8), min(2 * n + 128, 200_000 // int((~proven).sum()))
+            )
             longer = max(room, min(wanted, int(memory / ENTRY_BYTES)))
             yield Tactics(k, longer | 8, stride, k, 1.25, 2.0)
 
