@@ -1,10 +1,12 @@
 import os
+import sys
 from contextlib import nullcontext
 from importlib import import_module
 from pathlib import Path
 
 import pytest
 from contract import screen  # noqa: F401
+from gpu import standin
 from gpu.emulator import emulating
 from gpu.install import OBSTACLE, standing_in
 from hypothesis import HealthCheck, settings
@@ -33,6 +35,12 @@ def pytest_configure(config):
         raise pytest.UsageError(f"--require-gpu was given, but {OBSTACLE}.")
     if OBSTACLE != NOT_INSTALLED:  # tests that do not ask for CuPy are the same on every machine
         os.environ["GKNN_BACKEND"] = "numpy"
+
+
+@pytest.fixture(autouse=True)
+def no_stand_in_is_left_behind():
+    yield
+    assert sys.modules.get("cupy") is not standin
 
 
 @pytest.fixture(scope="session")

@@ -45,7 +45,8 @@ def test_a_cupy_that_cannot_run_is_warned_of_once(cp, monkeypatch, cause):
 
 
 def test_no_cupy_is_no_cause_for_a_warning(cp, monkeypatch):
-    monkeypatch.setitem(sys.modules, "cupy", None)
-    with warnings.catch_warnings(action="error"):
+    # Undone here: the fixture would do it last of all, and so bring the stand-in back for good.
+    with monkeypatch.context() as patch, warnings.catch_warnings(action="error"):
+        patch.setitem(sys.modules, "cupy", None)
         assert backends.select().name == "numpy"
     assert device.obstacle() == device.NOT_INSTALLED
