@@ -59,6 +59,11 @@ class Points:
             self.known_lengths = self._find_lengths()
         return self.known_lengths
 
+    @property
+    def divisors(self) -> Array:
+        """What brings each row to unit length; 1 for a row of zeros."""
+        return namespace(self.lengths).where(self.lengths > 0, self.lengths, 1.0)
+
     @cached_property
     def spreads(self) -> np.ndarray:
         """The standard deviations of a sample of host rows along its principal axes, falling."""

@@ -28,7 +28,7 @@ class Space:
         self.lifts: Array | None = None
         self.longest = 0.0  # M, for the inner product
         if points.metric.unit:
-            self.divisors, zero = self._divisors(points), points.lengths == 0
+            self.divisors, zero = points.divisors, points.lengths == 0
             self.lifts = zero.astype(np.float64) if bool(zero.any()) else None
         elif points.metric.formula is formulas.INNER_PRODUCT:
             self.longest = float(points.lengths.max()) or 1.0
@@ -44,20 +44,20 @@ class Space:
     def queries(self, queries: Points) -> Array:
         """Return the (m, width) float64 coordinates of `queries`."""
         if self.longest:
-            divisors = self._divisors(queries) / self.longest
+            divisors = queries.divisors / self.longest
             return self._assemble(queries.values, divisors, self.xp.zeros(len(queries)))
         if self.divisors is None:
             return widen(queries.values)
         # With no axis to lift it along, a zero query stays at the origin. All rows still tie.
         lifts = None if self.lifts is None else (queries.lengths == 0).astype(np.float64)
-        return self._assemble(queries.values, self._divisors(queries), lifts)
+        return self._assemble(queries.values, queries.divisors, lifts)
 
     def reach(self, queries: Points, distances: Array) -> Array:
         """Return radii here that hold all rows within each query's defined distance."""
         metric = self.points.metric
         with np.errstate(over="ignore"):
             if metric.formula.ceiling is None:
-                squares = 2 * self.longest * (self.longest + distances / self._divisors(queries))
+                squares = 2 * self.longest * (self.longest + distances / queries.divisors)
             else:
                 squares = metric.formula.ceiling(distances, metric.p)
             return self.pad(self.xp.sqrt(self.xp.maximum(squares, 0.0)))
@@ -65,9 +65,6 @@ class Space:
     def pad(self, radii: Array) -> Array:
         """Widen `radii` to hold each row that ties with, or beats, some row inside them."""
         return radii * (1 + 2.0**-36) + (self.longest * 2.0**-19 + 2.0**-490)
-
-    def _divisors(self, points: Points) -> Array:
-        return self.xp.where(points.lengths > 0, points.lengths, 1.0)
 
     def _assemble(self, values: Array, divisors: Array | None, lifts: Array | None) -> Array:
         coordinates = widen(values)

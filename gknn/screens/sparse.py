@@ -111,9 +111,8 @@ class Sparse(Screen):
         """Return the stored values as the formula sees them, and each row's own total and size."""
         values = points.values.data
         if points.metric.unit:
-            used = points.lengths > 0
-            divisors = np.repeat(np.where(used, points.lengths, 1.0), points.counts)
-            return values / divisors, used * 1.0, np.ones(len(points))
+            divisors = np.repeat(points.divisors, points.counts)
+            return values / divisors, (points.lengths > 0) * 1.0, np.ones(len(points))
         if self.term is formulas.product:
             return values, np.zeros(len(points)), points.own_totals(formulas.squared_gap)
         own = points.own_totals(self.term)

@@ -231,7 +231,7 @@ class Int8(Screen):
         if self.axes is not None or self.space.lifts is not None:
             points = widen(queries.values)
             if metric.unit:
-                points /= np.where(queries.lengths > 0, queries.lengths, 1.0)[:, None]
+                points /= queries.divisors[:, None]
         best = Found.empty(m, tactics.k, np)
         ranking.rank(
             self.shape,
