@@ -77,7 +77,7 @@ def _multiply(_, words, rounds):
                 own = b.bitcast(b.load(cell), factor.type)
                 b.store(tiles.add_products(b, chosen, b.load(cell), own, factor), cell)
         for i, cell in enumerate(cells):
-            b.store(b.load(cell), jit.address(b, words, i, chosen.lanes), align=1)
+            jit.store(b, b.load(cell), words, i)
 
     return numba.none(words, rounds), emit
 

@@ -66,7 +66,7 @@ def label(row: Row, task: peers.Task) -> str:
 
 def warm_up(task: peers.Task) -> None:
     """Compile and load the kernels that `task` might use, as earlier large jobs would have."""
-    for screen in ("int8", "tree", "direct"):
+    for screen in ("int8", "float32", "tree", "direct"):
         with suppress(ValueError):  # it does not serve this task
             index = gknn.Index(task.X, task.metric, backend="numpy", algorithm=screen)
             index.search(task.X[:1], task.k)

@@ -10,6 +10,7 @@ from numbers import Integral
 from typing import Any, TypeVar
 
 T = TypeVar("T")
+LEAST_SECONDS = 1.5e-4  # of work, that repay the start of a thread
 
 
 def thread_count(n_jobs: int | None) -> int:
@@ -31,6 +32,17 @@ def slices(n: int, most: float, multiple: int = 1) -> list[slice]:
     count = max(1, -(-n // max(1, int(min(most, n)))))
     size = max(1, -(-n // (count * multiple))) * multiple
     return [slice(start, min(start + size, n)) for start in range(0, n, size)]
+
+
+def shares(n: int, most: float, threads: int, multiple: int = 1) -> list[slice]:
+    """Cut as `slices` does, into a number of slices that keeps all `threads` busy alike."""
+    count = -(-n // (max(1, int(most)) * threads)) * threads
+    return slices(n, -(-n // count), multiple if most >= 2 * multiple else 1)
+
+
+def worth_threads(seconds: float, threads: int) -> int:
+    """Return how many of `threads` to start for so much work."""
+    return max(1, min(threads, int(seconds / LEAST_SECONDS)))
 
 
 def run(task: Callable[[Any], T], items: Sequence[Any], threads: int) -> list[T]:

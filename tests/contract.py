@@ -10,6 +10,7 @@ import gknn
 from gknn import progress
 from gknn.backends import to_host
 from gknn.screens.cpu.direct import Direct
+from gknn.screens.cpu.floats import Floats
 from gknn.screens.cpu.int8 import Int8, ProjectedInt8
 from gknn.screens.cpu.tree import Tree
 from gknn.screens.cuda.fused import Fused
@@ -21,6 +22,7 @@ CASES = [
     pytest.param(("numpy", Matmul32), id="numpy-matmul32"),
     pytest.param(("numpy", Matmul64), id="numpy-matmul64"),
     pytest.param(("numpy", Int8), id="numpy-int8"),
+    pytest.param(("numpy", Floats), id="numpy-float32"),
     pytest.param(("numpy", Tree), id="numpy-tree"),
     pytest.param(("numpy", Direct), id="numpy-direct"),
     pytest.param(("cupy", Reference), id="cupy-reference"),

@@ -41,6 +41,7 @@ def test_hard_data(screen, kind, metric):
     # All rows tie, or all but do, in these; a screen may rightly hand them on.
     hopeless = (kind, metric) in {("ties", "chebyshev"), ("offset", "inner_product")}
     hopeless |= (kind, metric) == ("outliers", "inner_product")
+    hopeless |= (kind, screen.kind.name) == ("subnormal", "float32")  # it scales nothing
     screen.check(rows[:1500], rows[1500:], 7, metric, share=0 if hopeless else 0.9)
 
 
@@ -101,7 +102,9 @@ def test_a_smaller_k_gives_the_start_of_a_larger(screen):
 @pytest.mark.parametrize(("dtype", "size"), [("f4", 1e19), ("f4", 1e-30), ("f8", 1e100)])
 def test_squares_neither_overflow_nor_vanish(screen, dtype, size):
     X = np.array([[3 * size], [2 * size], [1e20 * size if dtype == "f8" else 4 * size]], dtype)
-    distances, rows = screen.check(X, np.zeros((1, 1), dtype), 2)
+    distances, rows = screen.check(
+        X, np.zeros((1, 1), dtype), 2, share=screen.kind.name != "float32"
+    )
     assert (distances.tolist(), rows.tolist()) == ([[X[1, 0], X[0, 0]]], [[1, 0]])
 
 
@@ -201,7 +204,7 @@ def test_results_come_back_as_the_queries_came(screen):
 )
 def test_near_ties_at_every_precision(screen, seed, n, k, grain, size, pick):
     """Rows lie on a shell around the query, apart by less than any screen can resolve."""
-    serves = {"Matmul32": 3, "matmul": 3, "fused": 3}.get(screen.kind.name, 5)
+    serves = {"Matmul32": 3, "float32": 3, "matmul": 3, "fused": 3}.get(screen.kind.name, 5)
     metric = METRICS[pick % serves]
     if screen.kind.name == "tree" and metric in ("cosine", "inner_product"):
         metric = "euclidean"
@@ -211,4 +214,5 @@ def test_near_ties_at_every_precision(screen, seed, n, k, grain, size, pick):
     shell = random.permuted(np.tile(spoke, (n, 1)), axis=1) * random.choice([-1, 1], (n, 16))
     X = query + shell * (1 + 2.0**grain * random.integers(-2, 3, (n, 1)))
     Q = np.vstack([query, X[:2]])
-    screen.check(X * 2.0**size, Q * 2.0**size, min(k, n), metric, share=0.3)
+    in_range = screen.kind.name != "float32" or (size < 30 and n < 64)  # or it may hand all on
+    screen.check(X * 2.0**size, Q * 2.0**size, min(k, n), metric, share=0.3 * in_range)

@@ -98,7 +98,7 @@ def test_a_projection_is_within_its_slip(seed, size, aligned):
     basis = np.linalg.qr(random.random((200, 8)))[0]
     X = (random.random((20, 8)) @ basis.T if aligned else random.random((20, 200))) * 2.0**size
     projector = axes.Axes(basis)
-    heads, _, lengths = projector.project(axes.Source.of(X), threads=1)
+    heads, _, lengths = projector.project(axes.Rows.of(X), threads=1)
     assert (np.linalg.norm(heads - X @ basis, axis=1) <= projector.slip * lengths).all()
 
 

@@ -193,4 +193,5 @@ RUSSELL_RAO = Formula((both,), russell_rao)
 YULE = Formula((just_one, both, just_the_first), yule)
 NONE = Formula((), total)  # for distances that are given, or that a user's function works out
 
+LENGTHS = (EUCLIDEAN, MANHATTAN, CHEBYSHEV)  # each is the length of a - b, in its norm
 NORMS = (EUCLIDEAN, MINKOWSKI, NAN_EUCLIDEAN)  # they take roots of powers, and scale with the gaps

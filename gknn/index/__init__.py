@@ -143,8 +143,8 @@ class Index:
             resources, part = self._resources(), max(self._parts, key=len)
             block = next(part.blocks(resources))
             share = len(block.points) / len(self)
-            _, screen, _ = block.plan(n_queries, k, part.delicate, resources, share)
-        return Plan(self.backend.name, screen.name)
+            _, choice = block.plan(n_queries, k, part.delicate, resources, share)
+        return Plan(self.backend.name, choice.screen.name)
 
     def search(self, Q: Any, k: int) -> tuple[Array, Array]:
         """Return the (n_queries, k) float64 distances and int64 rows of each query's `k` nearest.
@@ -201,10 +201,8 @@ class Index:
         for part in parts:
             for whole in part.blocks(resources):
                 share, care = len(whole.points) / n_rows, delicate or part.delicate
-                block, screen, seconds = whole.plan(
-                    max(m, self._expected), k, care, resources, share
-                )
-                timely = max(512 * resources.threads, BATCH_SECONDS / seconds)
+                block, choice = whole.plan(max(m, self._expected), k, care, resources, share)
+                timely = max(512 * resources.threads, BATCH_SECONDS / choice.seconds)
                 in_place = home is xp and not first_row
                 fitting = resources.memory / (query_bytes + (0 if in_place else 96 * k))
                 batches = slices(m, min(fitting, timely, backend.upload_rows(queries)))
@@ -216,7 +214,7 @@ class Index:
                     if first_row:  # what earlier blocks found is a limit for this one
                         limits = xp.fmin(limits, backend.put(result.distances[batch, -1].copy()))
                     found = result.pick(batch) if in_place else Found.empty(len(points), k, xp)
-                    block.search(screen, points, limits, found, resources, share)
+                    block.search(choice, points, limits, found, resources, share)
                     if first_row:
                         _merge_into(result.pick(batch), found, first_row, limits)
                     elif not in_place:

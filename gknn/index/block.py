@@ -9,6 +9,7 @@ from gknn.backends import Array
 from gknn.core import duplicates
 from gknn.core.points import Points
 from gknn.core.topk import Found
+from gknn.screens import Choice
 from gknn.screens.base import Job, Resources, Screen
 from gknn.screens.cpu import startup
 from gknn.threads import slices
@@ -21,69 +22,71 @@ class Block:
         self.points, self.algorithm = points, algorithm
         self.numbers = numbers  # of these rows in the block that they were picked from
         self._screens: dict[type[Screen], Screen] = {}
-        self._n_served = self._n_handed_on = 0
-        self._last_plan: tuple[tuple, tuple[type[Screen], float]] | None = None
+        self._n_served = 0
+        self._n_handed_on: dict[type[Screen], int] = {}  # few in each batch may be many in all
+        self._last_plan: tuple[tuple, Choice] | None = None
         self._crowds: duplicates.Crowds | None = None
         self._thinned: tuple[int, Block] | None = None
 
     def plan(
         self, n_queries: int, k: int, delicate: bool, resources: Resources, share: float
-    ) -> tuple["Block", type[Screen], float]:
-        """Return the block to search, the screen to use, and the seconds that a query will take."""
+    ) -> tuple["Block", Choice]:
+        """Return the block to search, and how."""
         # Past queries are the best guide to how many more will share the cost of building.
-        job = Job(self.points, n_queries + self._n_served, k, delicate, resources, share)
-        key, last = (job.n_queries.bit_length(), k, delicate), self._last_plan
+        n_queries += self._n_served
+        key, last = (n_queries.bit_length(), k, delicate), self._last_plan
         if last is not None and last[0] == key:
-            return self, *last[1]
-        block = self._without_crowds(job)
-        crowded = block is not self and self._crowds is not None and self._crowds.common >= _many(k)
-        job = job._replace(points=block.points, crowded=crowded)
-        screen = screens.choose(job, self.algorithm, set(block._screens))
-        plan = block, screen, screen.cost(job).query
-        if block is self and screen.compiled and screen in self._screens:  # it cannot improve
-            self._last_plan = key, plan[1:]
-        return plan
+            return self, last[1]
+        job = Job(self.points, n_queries, k, delicate, resources, share)
+        if (block := self._without_crowds(job)) is not self:
+            crowded = self._crowds is not None and self._crowds.common >= _many(k)
+            job = job._replace(points=block.points, crowded=crowded)
+        choice = screens.choose(job, self.algorithm, block._screens)
+        if block is self and not choice.stopgap:
+            self._last_plan = key, choice
+        return block, choice
 
     def note_served(self, n_queries: int) -> None:
         self._n_served += n_queries
 
     def search(
         self,
-        screen: type[Screen],
+        choice: Choice,
         queries: Points,
         limits: Array,
         found: Found,
         resources: Resources,
         share: float,
     ) -> None:
-        """Fill `found` with `screen`, and with more precise ones for the queries that it hands on.
+        """Fill `found` with one screen, and with more precise ones for the queries it hands on.
 
         In reports of progress, a query counts as `share` of one.
         """
-        began, k, xp = perf_counter(), found.k, resources.backend.xp
+        began, screen, k, xp = perf_counter(), choice.screen, found.k, resources.backend.xp
         if screen not in self._screens:
             self._screens[screen] = screen(self.points, resources)
         rest = self._screens[screen].search(queries, limits, found, resources)
         if screen.compiled and queries.delicate:
             rest = xp.union1d(rest, self._misjudged(queries, found, resources.tile_bytes))
         if screen.compiled:
-            startup.note_started(screen.__name__, self.points)
-        else:
-            startup.note_spent(perf_counter() - began)
+            startup.note_started(screen.variant(self.points))
+        if choice.stopgap:
+            startup.note_lost(perf_counter() - began)
         if len(rest) < len(queries):
             progress.report(screen.name, (len(queries) - len(rest)) * share)
         if self.numbers is not None:
             found.rows[rest] = 0
             for batch in slices(len(queries), resources.tile_bytes / (8 * k)):
                 found.rows[batch] = self.numbers[found.rows[batch]]
-        if len(rest):
-            self._n_handed_on += len(rest)  # few in each batch may be many in all
-            job = Job(self.points, self._n_handed_on, k, queries.delicate, resources, share)
-            screen = screens.choose(job, self.algorithm, set(self._screens), after=screen)
+        if not len(rest):
+            return
+        self._n_handed_on[screen] = in_all = self._n_handed_on.get(screen, 0) + len(rest)
+        job = Job(self.points, in_all, k, queries.delicate, resources, share)
+        choice = screens.choose(job, self.algorithm, self._screens, after=screen)
         for batch in slices(len(rest), resources.memory / (64 * k)):
             some = rest[batch]
             again = Found.empty(len(some), k, xp)
-            self.search(screen, queries[some], limits[some], again, resources, share)
+            self.search(choice, queries[some], limits[some], again, resources, share)
             found.put(some, again)
 
     def _misjudged(self, queries: Points, found: Found, room: int) -> Array:

@@ -1,8 +1,14 @@
 """Screens shortlist rows, so that few distances need be measured. One planner picks among them."""
 
+from collections.abc import Container, Iterable
+from math import inf
+from operator import itemgetter
+from typing import NamedTuple
+
 from gknn.screens.base import Job, Screen
 from gknn.screens.cpu import startup
 from gknn.screens.cpu.direct import Direct
+from gknn.screens.cpu.floats import Floats
 from gknn.screens.cpu.int8 import Int8, ProjectedInt8
 from gknn.screens.cpu.tree import Tree
 from gknn.screens.cuda.fused import Fused
@@ -15,6 +21,7 @@ SCREENS: list[type[Screen]] = [
     Tree,
     ProjectedInt8,
     Int8,
+    Floats,
     Fused,
     Matmul32,
     Matmul64,
@@ -39,28 +46,42 @@ def check_algorithm(algorithm: str, job: Job) -> None:
         )
 
 
+class Choice(NamedTuple):
+    """What the planner has picked."""
+
+    screen: type[Screen]
+    seconds: float  # that a query will take
+    stopgap: bool = False  # a compiled screen may be faster, but is not yet worth starting
+
+
 def choose(
-    job: Job, algorithm: str, built: set[type[Screen]], after: type[Screen] | None = None
-) -> type[Screen]:
-    """Return the screen that `algorithm` names, or else the one expected to finish `job` first.
+    job: Job, algorithm: str, built: Container[type[Screen]], after: type[Screen] | None = None
+) -> Choice:
+    """Pick the screen that `algorithm` names, or else the one expected to finish `job` first.
 
     With `after`, choose for the queries which that screen has handed on.
     """
     later = SCREENS if after is None else SCREENS[SCREENS.index(after) + 1 :]
     able = [screen for screen in later if screen.serves(job)]
 
-    def seconds(screen: type[Screen]) -> float:
-        cost = screen.cost(job)
-        return (0.0 if screen in built else cost.build) + job.n_queries * cost.query
+    def ranked(some: Iterable[type[Screen]]) -> list[tuple[float, type[Screen], float]]:
+        costs = ((screen, screen.cost(job)) for screen in some)
+        works = [
+            (c.build * (s not in built) + job.n_queries * c.query, s, c.query) for s, c in costs
+        ]
+        return sorted(works, key=itemgetter(0))
 
-    if named := [screen for screen in able if screen.name == algorithm]:
-        return min(named, key=seconds)
-    best = min((screen for screen in able if not screen.compiled), key=seconds)
-    least = seconds(best)
-    if least <= job.share * startup.least_seconds():
-        return best
-    for work, _, screen in sorted((seconds(s), i, s) for i, s in enumerate(able) if s.compiled):
-        if work < least:
-            total = work + job.share * startup.seconds(screen.__name__, job.points)
-            least, best = (total, screen) if total < least else (least, best)
+    if algorithm not in HINTS and (named := ranked(s for s in able if s.name == algorithm)):
+        return Choice(*named[0][1:])
+    if job.is_compilable and (wait := startup.least_seconds()):  # spare a small job all imports
+        work, screen, seconds = ranked(screen for screen in able if not screen.compiled)[0]
+        if work <= job.share * wait:
+            return Choice(screen, seconds, stopgap=True)
+    least = inf
+    for place, (work, screen, seconds) in enumerate(ranked(able)):
+        if work >= least:
+            break
+        wait = startup.seconds(screen.variant(job.points)) if screen.compiled else 0.0
+        if work + job.share * wait < least:
+            least, best = work + job.share * wait, Choice(screen, seconds, place > 0)
     return best

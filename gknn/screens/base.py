@@ -86,6 +86,11 @@ class Screen(ABC):
         """Return the most memory that building takes for each row."""
         return 0
 
+    @classmethod
+    def variant(cls, points: Points) -> str:
+        """Name all that a compiled screen's kernels are compiled for."""
+        return f"{cls.__name__}-{points.metric.name}-{points.values.dtype.char}"
+
     @abstractmethod
     def search(self, queries: Points, limits: Array, found: Found, resources: Resources) -> Array:
         """Fill `found` with each query's k nearest; rows beyond its limit may be left out.

@@ -32,12 +32,12 @@ from gknn.core import formulas
 from gknn.core.points import Points
 from gknn.core.topk import Found, rank
 from gknn.screens.base import Cost, Job, Resources, Screen
-from gknn.screens.space import Space
+from gknn.screens.space import Space, padded
 from gknn.threads import slices
 
 TINY = 2.0**-90
 HUGE = 2.0**100  # the largest squared length that is scored
-FAR = 2.0**120  # the score of padding
+FAR = 2.0**120  # the score of padding, beyond that of any row
 GROUP = 16  # scores are first looked at through the least of each group of so many
 
 
@@ -51,6 +51,17 @@ def frame(space: Space, room: int, size: float = 1.0) -> tuple[Array, float]:
     return space.xp.asarray(centre), ldexp(size, min(400, -frexp(typical)[1]))
 
 
+def bar_of(kth: Array, squares: Array, reach: Array, g: float, margin: float) -> Array:
+    """Return the highest score that may matter, given a query's k-th score, |q|² and `reach`.
+
+    It is elementwise, and compiled kernels call it too.
+    """
+    offsets = squares * (1 - g) - TINY  # a score and its offset add up to L
+    upper = np.maximum(kth + offsets + 6 * g * squares + 3 * TINY, 0.0) / (1 - 4 * g)
+    radii = np.minimum(reach, padded(np.sqrt(upper), margin))
+    return np.minimum(radii * radii * (1 + 2.0**-48) - offsets, FAR / 2)
+
+
 class Matmul64(Screen):
     """Scores in float64: for the GPU, where float32 products may be TF32, and for hard data."""
 
@@ -62,7 +73,7 @@ class Matmul64(Screen):
         super().__init__(points, resources)
         xp = self.xp = resources.backend.xp
         self.space = space = Space(points)
-        self.g = 2 * (space.width + 16) * self.roundoff
+        self.g = self.error_share(space.width)
         self.centre, self.scale = frame(space, resources.tile_bytes)
         self.table = xp.zeros((-(-len(points) // GROUP) * GROUP, space.width + 1), self.dtype)
         self.table[:, -1] = FAR
@@ -72,6 +83,11 @@ class Matmul64(Screen):
             self.table[piece, -1] = xp.where(huge, FAR, squares * (1 - self.g))
             self.unscored[piece] = huge
         self.unscored = xp.flatnonzero(self.unscored)
+
+    @classmethod
+    def error_share(cls, width: int) -> float:
+        """Return the bound's g."""
+        return 2 * (width + 16) * cls.roundoff
 
     @classmethod
     def serves(cls, job: Job) -> bool:
@@ -123,8 +139,7 @@ class Matmul64(Screen):
         xp, m, n, g = self.xp, len(queries), len(self.points), self.g
         rounded, squares, loose = self._round(self.space.queries(queries))
         factors = xp.concatenate([rounded * -2, xp.ones((m, 1), self.dtype)], axis=1).T
-        offsets = squares * (1 - g) - TINY  # a score and its offset add up to L
-        reach = self.space.reach(queries, limits)
+        reach, margin = self.space.reach(queries, limits), self.space.margin * self.scale
         group = GROUP if n >= 4 * GROUP * k else 4 if n >= 16 * k else 1
         lowest = xp.full((m, k), np.inf, self.dtype)
         owners, rows, scores = xp.arange(0), xp.arange(0), xp.zeros(0, self.dtype)
@@ -134,10 +149,7 @@ class Matmul64(Screen):
             least = table.min(axis=0)  # (n_groups, m)
             lowest = xp.partition(xp.concatenate([lowest, least.T], axis=1), k - 1, axis=1)[:, :k]
             with np.errstate(over="ignore"):
-                kth = xp.where(lowest[:, -1] < FAR, lowest[:, -1], np.inf) + offsets
-                upper = xp.maximum(kth + 6 * g * squares + 3 * TINY, 0.0) / (1 - 4 * g)
-                radii = xp.minimum(reach, self.space.pad(xp.sqrt(upper) / self.scale)) * self.scale
-                bars = xp.minimum(radii * radii * (1 + 2.0**-48) - offsets, FAR / 2)
+                bars = bar_of(lowest[:, -1], squares, reach * self.scale, g, margin)
             bars = xp.where(loose, -np.inf, bars)
 
             hits = xp.flatnonzero(least <= bars)

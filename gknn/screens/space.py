@@ -9,7 +9,8 @@ Screens bound Euclidean distances only, and this module makes that enough.
 
 A defined distance and its counterpart here differ only by float64 rounding. That is under 2^-44
 of the total (a fold is fewer than 64 adds deep), or of M² for the inner product, whose terms
-cancel; and under 2^-1000 where squares vanish. `pad` allows for it many times over.
+cancel; and under 2^-1000 where squares vanish. Kernels divide by
+multiplying, which moves a unit row by 2^-52 at most. `padded` allows for all this many times over.
 """
 
 import numpy as np
@@ -17,6 +18,11 @@ import numpy as np
 from gknn.backends import Array, namespace, widen
 from gknn.core import formulas
 from gknn.core.points import Points
+
+
+def padded(radii: Array, margin: float) -> Array:
+    """Widen `radii` to hold each row that ties with, or beats, some row inside them."""
+    return radii * (1 + 2.0**-36) + margin
 
 
 class Space:
@@ -34,6 +40,7 @@ class Space:
             self.longest = float(points.lengths.max()) or 1.0
             self.lifts = self.xp.sqrt(self.longest * self.longest - points.lengths * points.lengths)
         self.width = points.n_features + (self.lifts is not None)
+        self.margin = self.longest * 2.0**-19 + (2.0**-47 if points.metric.unit else 2.0**-490)
 
     def rows(self, which: Array | slice) -> Array:
         """Return the (n, width) float64 coordinates of the rows `which`."""
@@ -58,13 +65,10 @@ class Space:
         with np.errstate(over="ignore"):
             if metric.formula.ceiling is None:
                 squares = 2 * self.longest * (self.longest + distances / queries.divisors)
-            else:
-                squares = metric.formula.ceiling(distances, metric.p)
-            return self.pad(self.xp.sqrt(self.xp.maximum(squares, 0.0)))
-
-    def pad(self, radii: Array) -> Array:
-        """Widen `radii` to hold each row that ties with, or beats, some row inside them."""
-        return radii * (1 + 2.0**-36) + (self.longest * 2.0**-19 + 2.0**-490)
+                distances = self.xp.sqrt(self.xp.maximum(squares, 0.0))
+            elif metric.formula not in formulas.LENGTHS:
+                distances = self.xp.sqrt(metric.formula.ceiling(distances, metric.p))
+            return padded(distances, self.margin)
 
     def _assemble(self, values: Array, divisors: Array | None, lifts: Array | None) -> Array:
         coordinates = widen(values)

@@ -11,32 +11,24 @@ slip * |x| of the true one, with slip = sqrt(p) (d + 8) 2^-23. As |x| <= |q| + D
     computed distance between projections  <=  D (1 + slip) + 2 slip |q|.
 
 Rows are scaled by a power of two first, and `UNDERFLOW` covers what is then too small for float32.
-
-No BLAS is called: its threads would spin for a while afterwards, in the way of the search.
 """
 
-from functools import cache
 from math import frexp, ldexp, sqrt
 from typing import Any, NamedTuple
 
 import numpy as np
-from llvmlite import ir
-from numba import types
-from numba.core import cgutils
 
-from gknn.screens.cpu import jit
-from gknn.screens.cpu.cells import Source, read_row
-from gknn.screens.cpu.isa import instruction_set
-from gknn.screens.cpu.jit import I64, aligned, helper, intrinsic, kernel, plus
+from gknn.screens.cpu.jit import Vector, aligned, helper, kernel, plus
+from gknn.screens.cpu.panels import GROUP, layout, multiply, narrow
+from gknn.screens.cpu.rows import Rows, read_row
 from gknn.screens.space import Space
 from gknn.threads import run, slices
 
-Vector = np.ndarray
 UNDERFLOW = 2.0**-100
 MOST_AXES = 160
 SAMPLE, PROBES = 1024, 64
 TAIL_SHARE = 0.3  # of the squared distance between sampled neighbours, that may be left out
-GROUP, BATCH = 6, 24  # rows whose products are in registers, and rows that are centred at once
+BATCH = 4 * GROUP  # rows that are centred at once
 
 
 class Projection(NamedTuple):
@@ -53,20 +45,20 @@ class Axes:
     def __init__(
         self, directions: Vector, centre: Vector | None = None, scale: float = 1.0
     ) -> None:
-        (width, self.p), across = directions.shape, 2 * instruction_set().lanes
+        (width, self.p), across = directions.shape, layout().across
         self.centre, self.scale = np.zeros(width) if centre is None else centre, scale
         self.slip = sqrt(self.p) * (width + 8) * 2.0**-23
         self.panels = aligned((-(-self.p // across), width, across), np.float32)
         padded = np.pad(directions, ((0, 0), (0, -self.p % across)))
         self.panels[:] = padded.reshape(width, -1, across).swapaxes(0, 1)
 
-    def project(self, source: Source, threads: int) -> Projection:
+    def project(self, source: Rows, threads: int) -> Projection:
         n, (_, width, across) = len(source.values), self.panels.shape
         out = Projection(np.empty((n, self.p), np.float32), np.empty(n), np.empty(n))
 
         def project(some: slice) -> None:
             floats = np.zeros((BATCH, width), np.float32), np.empty((GROUP, across), np.float32)
-            axes = _lanes(across // 2), self.centre, self.scale, self.panels
+            axes = layout(), self.centre, self.scale, self.panels
             _project(*axes, source, some.start, some.stop, np.empty(width), *floats, out)
 
         run(project, slices(n, (1 << 25) / self.panels.size, BATCH), threads)
@@ -95,12 +87,12 @@ def find_axes(space: Space, threads: int) -> Axes | None:
     others *= scale
 
     def times(a: Vector, b: Vector) -> Vector:
-        return Axes(b).project(Source.of(a), threads).heads
+        return Axes(b).project(Rows.of(a), threads).heads
 
-    narrow = others.astype(np.float32)
-    basis = np.array(times(narrow.T, times(narrow, narrow[:most].T)).T, np.float64, order="C")
+    sample = others.astype(np.float32)
+    basis = np.array(times(sample.T, times(sample, sample[:most].T)).T, np.float64, order="C")
     _orthonormalise(basis)
-    scores = np.einsum("ij,ij->i", narrow, narrow)[:, None] - 2 * times(narrow, probes.T)
+    scores = np.einsum("ij,ij->i", sample, sample)[:, None] - 2 * times(sample, probes.T)
     gaps = probes - others[scores.argmin(axis=0)]
     whole = (gaps**2).sum(axis=1)
     kept = np.cumsum(times(gaps, basis.T) ** 2, axis=1) / (whole[:, None] + UNDERFLOW)
@@ -109,11 +101,6 @@ def find_axes(space: Space, threads: int) -> Axes | None:
         return None
     axes = Axes(basis[: (enough[0] * 3 // 2 + 8) // 4 * 4].T, centre, scale)
     return axes if 1e4 * axes.slip**2 * np.median(squares) < np.median(whole) else None
-
-
-@cache
-def _lanes(lanes: int) -> jit.Constant:
-    return jit.Constant(f"{lanes} lanes", lanes=lanes)
 
 
 @helper
@@ -140,34 +127,13 @@ def _orthonormalise(rows: Vector) -> None:
                 row[j] *= factor
 
 
-@intrinsic
-def _multiply(_: Any, shape: Any, rows: Any, width: Any, panel: Any, out: Any) -> Any:
-    """Write the product of `GROUP` rows and a panel, two vectors across."""
-
-    def emit(context: Any, b: ir.IRBuilder, signature: Any, arguments: Any) -> None:
-        _, rows, width, panel, out = jit.unpack(context, b, signature, arguments)
-        across = 2 * shape.values["lanes"]
-        kind = ir.VectorType(ir.FloatType(), across)
-        cells = [cgutils.alloca_once_value(b, kind(None)) for _ in range(GROUP)]
-        with cgutils.for_range(b, width) as loop:
-            axes = jit.load(b, panel, b.mul(loop.index, I64(across)), across)
-            for i, cell in enumerate(cells):
-                value = jit.load(b, rows, b.add(b.mul(width, I64(i)), loop.index))
-                terms = jit.splat(b, value, across), axes, b.load(cell)
-                b.store(jit.call(b, f"llvm.fmuladd.v{across}f32", kind, *terms), cell)
-        for i, cell in enumerate(cells):
-            b.store(b.load(cell), jit.address(b, out, i * across, across), align=1)
-
-    return types.none(shape, rows, types.int64, panel, out), emit
-
-
 @kernel
 def _project(
     shape: Any,
     centre: Vector,
     scale: float,
     panels: Vector,
-    source: Source,
+    source: Rows,
     first: int,
     last: int,
     point: Vector,
@@ -180,16 +146,13 @@ def _project(
         count = min(BATCH, last - start)
         for i in range(count):
             read_row(source, start + i, point)
-            row, square = centred[i], 0.0
-            for j in range(len(point)):
-                row[j] = value = (point[j] - centre[j]) * scale
-                square = plus(square, value * value)
+            square = narrow(point, centre, scale, centred[i])
             if square > 2.0**100:
-                row[:], square = 0, np.inf
+                centred[i], square = 0, np.inf
             out.tails[start + i], out.lengths[start + i] = square, np.sqrt(square)
         for panel in range(len(panels)):
             for group in range(0, count, GROUP):
-                _multiply(shape, centred[group:], len(point), panels[panel], products)
+                multiply(shape, centred[group:], len(point), panels[panel], products)
                 for i in range(min(GROUP, count - group)):
                     head = out.heads[start + group + i, panel * across : (panel + 1) * across]
                     for j in range(len(head)):

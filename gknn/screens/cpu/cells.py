@@ -5,13 +5,13 @@ correct, so this one is merely cheap: a sample, sketched down to a few features,
 by 2-means again and again, and every row is sent down that tree.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from gknn.screens.cpu.jit import frozen, helper, inlined, kernel, larger, plus
+from gknn.screens.cpu.jit import Vector, helper, inlined, kernel, larger, plus
+from gknn.screens.cpu.rows import Rows, read_row
 
-Vector = np.ndarray
 SKETCH = 32  # features in a sketch
 ROWS_PER_SAMPLE = 24
 FIRST_SAMPLES, MOST_SAMPLES = 1536, 16384
@@ -19,18 +19,6 @@ FEWEST_ROWS = 2048  # for more than one cell
 LEAST_TO_SPLIT = 20  # samples
 WORTHWHILE = 0.4  # a node is split if its leaves hold less than this share of its scatter
 LEFT, FIRST, LAST, CELL = range(4)  # of a node; its right child follows its left
-
-
-class Source(NamedTuple):
-    """The parts of a `Space`; those that it lacks are empty."""
-
-    values: Vector
-    divisors: Vector
-    lifts: Vector
-
-    @classmethod
-    def of(cls, values: Vector, divisors: Any = None, lifts: Any = None) -> "Source":
-        return cls(frozen(values), *(np.zeros(0) if a is None else a for a in (divisors, lifts)))
 
 
 class Cells(NamedTuple):
@@ -43,17 +31,14 @@ class Cells(NamedTuple):
     centres: Vector  # (n_cells, width)
 
 
-def find_cells(source: Source, width: int, dual: int) -> Cells:
+def find_cells(source: Rows, width: int, dual: int) -> Cells:
     """Learn cells from a sample of the rows: a small one, unless that shows them to be worthwhile.
 
     Heights are distances in the norm whose `dual` is given, or less.
     """
     n = len(source.values)
     if n < FEWEST_ROWS:
-        nodes = np.array([[0, 0, 64, 0]])
-        return _with_centres(
-            source, np.arange(64) * n // 64, np.ones(width), nodes, np.zeros((1, 1))
-        )
+        return _learn(source, width, dual, LEAST_TO_SPLIT - 1, 0.0)
     n_samples = min(max(n // ROWS_PER_SAMPLE, 256), MOST_SAMPLES, 16 + (1 << 21) // width)
     if n_samples > 1.5 * FIRST_SAMPLES:
         cells = _learn(source, width, dual, FIRST_SAMPLES, WORTHWHILE + 0.1)
@@ -62,7 +47,7 @@ def find_cells(source: Source, width: int, dual: int) -> Cells:
     return _learn(source, width, dual, n_samples, WORTHWHILE)
 
 
-def _learn(source: Source, width: int, dual: int, n_samples: int, worthwhile: float) -> Cells:
+def _learn(source: Rows, width: int, dual: int, n_samples: int, worthwhile: float) -> Cells:
     n, random = len(source.values), np.random.default_rng(0)
     picks = random.integers(n, size=n_samples)
     signs, scratch = random.integers(2, size=width) * 2.0 - 1, np.empty(width)
@@ -78,27 +63,10 @@ def _learn(source: Source, width: int, dual: int, n_samples: int, worthwhile: fl
     planes /= np.maximum(np.abs(planes[:, :-1]).max(axis=1, keepdims=True), 2.0**-1000)
     norms = (np.abs(planes[:, :-1]) ** dual * uses).sum(axis=1, keepdims=True) ** (1 / dual)
     planes /= np.maximum(norms, 1.0)
-    return _with_centres(source, picks[order], signs, nodes, planes)
-
-
-def _with_centres(
-    source: Source, picks: Vector, signs: Vector, nodes: Vector, planes: Vector
-) -> Cells:
     leaves = np.flatnonzero(nodes[:, CELL] >= 0)
     cells = Cells(signs, nodes, planes, leaves, np.zeros((len(leaves), len(signs))))
-    _average(source, picks, cells, np.empty((2, len(signs))))
+    _average(source, picks[order], cells, np.empty((2, len(signs))))
     return cells
-
-
-@inlined
-def read_row(source: Source, row: int, out: Vector) -> None:
-    """Write the coordinates of `row`, to within two roundings of those of its `Space`."""
-    given = source.values[row]
-    factor = 1.0 / source.divisors[row] if len(source.divisors) else 1.0
-    for j in range(len(given)):
-        out[j] = given[j] * factor
-    if len(source.lifts):
-        out[len(given)] = source.lifts[row]
 
 
 @inlined
@@ -169,7 +137,7 @@ def _height(plane: Vector, sketch: Vector) -> float:
 
 
 @kernel
-def _sketch_rows(source: Source, picks: Vector, signs: Vector, point: Vector, out: Vector) -> None:
+def _sketch_rows(source: Rows, picks: Vector, signs: Vector, point: Vector, out: Vector) -> None:
     for i in range(len(picks)):
         read_row(source, picks[i], point)
         _sketch(point, signs, out[i])
@@ -256,7 +224,7 @@ def _grow(
 
 
 @kernel
-def _average(source: Source, picks: Vector, cells: Cells, scratch: Vector) -> None:
+def _average(source: Rows, picks: Vector, cells: Cells, scratch: Vector) -> None:
     """Set each centre to the mean of some of its cell's samples; then again without outliers."""
     point, total = scratch[0], scratch[1]
     for cell in range(len(cells.leaves)):

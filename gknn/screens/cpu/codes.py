@@ -9,14 +9,13 @@ from gknn.screens.cpu import tiles as t
 from gknn.screens.cpu.cells import (
     SKETCH,
     Cells,
-    Source,
     cell_of,
     find_cells,
     offset_sizes,
-    read_row,
 )
 from gknn.screens.cpu.int8 import CHEBYSHEV, EUCLIDEAN, MANHATTAN
 from gknn.screens.cpu.jit import (
+    Vector,
     aligned,
     helper,
     inlined,
@@ -27,9 +26,9 @@ from gknn.screens.cpu.jit import (
     signed,
     unsigned,
 )
+from gknn.screens.cpu.rows import Rows, read_row
 from gknn.threads import run, slices
 
-Vector = np.ndarray
 PAD = 2.0**-20  # of a vector's size, added to its error: it outweighs all float64 rounding
 LEAST = 2.0**-480  # added to each error and step: it outweighs all that underflows
 # Rows are sorted by a key of their cell, the first 20 bits of their size, and their number.
@@ -48,7 +47,7 @@ class Codes(NamedTuple):
     zone_cells: Vector  # (n_zones,)
 
 
-def encode_rows(shape: Any, source: Source, resources: Resources) -> tuple[Cells, Codes]:
+def encode_rows(shape: Any, source: Rows, resources: Resources) -> tuple[Cells, Codes]:
     """Group, sort and encode the rows."""
     n, width = len(source.values), source.values.shape[1] + bool(len(source.lifts))
     cells, steps = find_cells(source, width, 1 if shape.norm == CHEBYSHEV else 2), -(-width // 4)
@@ -126,7 +125,7 @@ def size_of(shape: Any, point: Vector, centre: Vector) -> tuple[float, float]:
 @kernel
 def _survey(
     shape: Any,
-    source: Source,
+    source: Rows,
     cells: Cells,
     first: int,
     keys: Vector,
@@ -188,7 +187,7 @@ def _fill_tiles(
 @kernel
 def _encode_tiles(
     shape: Any,
-    source: Source,
+    source: Rows,
     cells: Cells,
     codes: Codes,
     zones: Vector,

@@ -9,6 +9,7 @@ from numba import types
 from gknn.screens.cpu import exact
 from gknn.screens.cpu.jit import (
     I64,
+    Vector,
     as_bits,
     inlined,
     intrinsic,
@@ -23,8 +24,6 @@ from gknn.screens.cpu.jit import (
 from gknn.screens.cpu.kept import Kept, clear, farthest, offer, settle
 from gknn.screens.cpu.nodes import LANES, Nodes
 from gknn.screens.cpu.tree import SLACK
-
-Vector = np.ndarray
 
 
 class Scratch(NamedTuple):

@@ -12,13 +12,12 @@ from gknn.screens.base import Resources
 from gknn.screens.cpu.jit import (
     OPTIONS,
     Constant,
+    Vector,
     frozen,
     inlined,
     kernel,
 )
 from gknn.threads import run, slices
-
-Vector = np.ndarray
 
 
 @cache
@@ -105,9 +104,16 @@ def _measure_lengths(euclidean: Any, values: Vector, scratch: Vector, lengths: V
         lengths[row] = np.sqrt(scratch[0, 0])
 
 
-def learn_lengths(points: Points, resources: Resources) -> None:
-    """Work out `points.lengths`, faster than the shared path would."""
+def learn_lengths(points: Points, resources: Resources, like: Points | None = None) -> None:
+    """Work out `points.lengths`, faster than the shared path would.
+
+    Given other points, do so only if the kernel has run on those, and need not be compiled anew.
+    """
     if points.known_lengths is not None or points.delicate:
+        return
+    if like is not None and (
+        like.known_lengths is None or like.values.dtype != points.values.dtype
+    ):
         return
     values, lengths = frozen(points.values), np.empty(len(points))
 

@@ -11,8 +11,8 @@ triangle inequality, in any norm,
 
 A row is dropped only if that bound exceeds the query's radius. So is a run of tiles whose shell
 around the centre is farther from the query than the radius, and a cell that lies behind a plane
-that far away. (Manhattan and Chebyshev queries are
-first clipped to the box that holds the rows, which moves them no farther from any row.)
+that far away. (Manhattan and Chebyshev queries are first clipped to the box that holds the rows,
+which moves them no farther from any row.)
 
 For the Euclidean norm there is a second bound, which is the better when D exceeds |x| and |q|:
 
@@ -21,7 +21,6 @@ For the Euclidean norm there is a second bound, which is the better when D excee
 All else is float64, on terms no larger than (|x'| + |q'| + e)², or the same unsquared, and sums
 of at most 2^15 of them; so it errs by under 2^-36 of the sizes, or 2^-48 of their squares in D'².
 Each error is raised by 2^-20 of its vector's size, which covers both: (r + pad)² >= r² + pad².
-Dividing by a length as a product moves a row by 2^-52 of its own, which `SLIP` covers.
 
 The radius
 ----------
@@ -36,27 +35,24 @@ Where rows lie near a subspace, it is their projections that are encoded (`axes`
 adds what was left out of the two, as if those parts were at right angles.
 """
 
-from collections.abc import Iterator
+from functools import partial
 from math import ceil, sqrt
 from typing import NamedTuple
 
 import numpy as np
 
-from gknn.backends import Array, widen
+from gknn.backends import Array
 from gknn.core import formulas
 from gknn.core.points import Points
 from gknn.core.topk import Found
 from gknn.screens.base import Cost, Job, Resources, Screen
 from gknn.screens.cpu.isa import instruction_set
-from gknn.screens.space import Space
-from gknn.threads import run, slices
+from gknn.threads import run, shares, slices, worth_threads
 
 CHEBYSHEV, MANHATTAN, EUCLIDEAN = range(3)  # the norms
 OTHER_NORMS = {formulas.MANHATTAN: MANHATTAN, formulas.CHEBYSHEV: CHEBYSHEV}
 MOST_FEATURES = 1 << 15  # sums of products must fit in 31 bits
-SLIP = 2.0**-48
 ENTRY_BYTES = 20  # of a shortlist
-NONE = np.zeros(0)
 
 
 class Tactics(NamedTuple):
@@ -78,9 +74,6 @@ class Placed(NamedTuple):
     tails: Array  # the squared length of what a projection left out
     slips: Array  # how much farther than they truly are these coordinates may put its rows
 
-    def pick(self, numbers: Array) -> "Placed":
-        return Placed(*(array[numbers] for array in self))
-
 
 class Int8(Screen):
     """Keeps one byte for each value, beside the rows themselves."""
@@ -90,24 +83,18 @@ class Int8(Screen):
     projects = False
 
     def __init__(self, points: Points, resources: Resources) -> None:
-        from gknn.screens.cpu import axes, cells, codes, exact, jit, tiles
+        from gknn.screens.cpu import axes, codes, jit, rows, tiles
 
         super().__init__(points, resources)
-        metric, self.values = points.metric, jit.frozen(points.values)
-        if metric.unit or metric.formula is formulas.INNER_PRODUCT:
-            exact.learn_lengths(points, resources)
-        self.space = space = Space(points)
+        self.space, self.rows = rows.space_of(points, resources)
         self.isa = instruction_set()
-        self.shape = tiles.shape_of(self.isa, OTHER_NORMS.get(metric.formula, EUCLIDEAN))
-        source, self.tails = cells.Source.of(self.values, space.divisors, space.lifts), NONE
-        self.axes = axes.find_axes(space, resources.threads) if self.projects else None
-        if self.axes is not None:
-            projection = self.axes.project(source, resources.threads)
-            if np.isfinite(projection.lengths).all():
-                source = cells.Source.of(projection.heads)
-                self.tails = projection.tails
-            else:
-                self.axes = None
+        self.shape = tiles.shape_of(self.isa, OTHER_NORMS.get(points.metric.formula, EUCLIDEAN))
+        source, self.axes, self.tails, self.stretch = self.rows, None, jit.NONE, 1.0
+        if self.projects and (found := axes.find_axes(self.space, resources.threads)):
+            heads, tails, lengths = found.project(self.rows, resources.threads)
+            if np.isfinite(lengths).all():
+                source, self.axes, self.tails = rows.Rows.of(heads), found, tails
+                self.stretch = found.scale * (1 + found.slip)
         self.cells, self.codes = codes.encode_rows(self.shape, source, resources)
         self.width = self.cells.centres.shape[1]
 
@@ -132,120 +119,101 @@ class Int8(Screen):
         return n_features + n_features // 8 + 96
 
     def search(self, queries: Points, limits: Array, found: Found, resources: Resources) -> Array:
-        limits, proven = limits.copy(), np.zeros(len(queries), bool)
-        placed = self._place(queries, resources)
-        waiting = np.argsort(placed.homes, kind="stable")  # so that a batch visits few cells
-        memory = resources.memory / 2 / resources.threads
-        is_limited = bool((limits < np.inf).all())
+        placed, memory = self._place(queries, resources), resources.memory / 2 / resources.threads
+        waiting = placed.homes.argsort(kind="stable")  # so that a batch visits few cells
+        radii = self._reach(queries, placed, limits)
+        seconds = len(self.points) * (self.width + 8) / self.isa.speed + found.k * 2e-7
 
-        for tactics in self._tactics(found.k, is_limited, memory, proven):
-
-            def attempt(numbers: Array, tactics: Tactics = tactics) -> None:
-                some, where = queries[numbers], placed.pick(numbers)
-                best, radii = self._attempt(some, where, limits[numbers], tactics)
-                found.put(numbers, best)
-                limits[numbers] = limit = np.fmin(limits[numbers], best.distances[:, -1])
-                proven[numbers] = self._reach(some, where, limit) <= radii
-
-            others = 16 * found.k + 24 * self.space.width + len(self.cells.nodes)
-            fitting = memory / (ENTRY_BYTES * tactics.room + others)
-            batches = self._batches(len(waiting), fitting, resources.threads)
-            run(attempt, [waiting[batch] for batch in batches], resources.threads)
-            waiting = waiting[~proven[waiting]]
-            if not len(waiting):
+        for attempt in range(3):
+            if not (tactics := self._tactics(attempt, m := len(waiting), found.k, limits, memory)):
                 break
+            others = 24 * self.space.width + len(self.cells.nodes)
+            most = min(memory / (ENTRY_BYTES * tactics.room + others), 384, 0.2 / seconds)
+            threads = worth_threads(m * seconds, resources.threads)
+            batches = [waiting[batch] for batch in shares(m, most, threads, self.shape.queries)]
+            run(partial(self._attempt, queries, placed, tactics, radii, found), batches, threads)
+            limits = np.fmin(limits, found.distances[:, -1])
+            needed = self._reach(queries, placed, limits)
+            waiting, radii = waiting[(needed > radii)[waiting]], needed
+            if not len(waiting):
+                return waiting
         return np.sort(waiting)
 
-    def _tactics(self, k: int, is_limited: bool, memory: float, proven: Array) -> Iterator[Tactics]:
-        """Yield bold tactics, then cautious ones with longer lists for those not yet `proven`."""
+    def _tactics(
+        self, attempt: int, m: int, k: int, limits: Array, memory: float
+    ) -> Tactics | None:
+        """Return bold tactics at first, then cautious ones with longer lists for `m` stragglers."""
         n = len(self.points)
         stride = max(24, int(n * self.width / (2e4 * k)))
-        pilot_k = k if is_limited else ceil(k / stride + 3 * sqrt(k / stride) + 1)
-        error_share = 1.0 if self.shape.norm == CHEBYSHEV else min(1.0, 3 / sqrt(self.width))
         room = min((640 + 6 * k) * (1 if self.axes is None else 3), 2 * n + 128)
-        # With that bit set, lists do not start in the same cache sets.
-        yield Tactics(k, room | 8, stride, pilot_k, error_share, 1.05)
-        for growth in (8, 64) if n > 128 * room else (8,):
-            # A few stragglers may measure many rows: that is quicker than building another screen.
-            wanted = max(
-                min(growth * room, n // 8), min(2 * n + 128, 200_000 // int((~proven).sum()))
-            )
-            longer = max(room, min(wanted, int(memory / ENTRY_BYTES)))
-            yield Tactics(k, longer | 8, stride, k, 1.25, 2.0)
-
-    def _batches(self, m: int, fitting: float, threads: int) -> list[slice]:
-        """Cut `m` queries into batches that fit, end soon, and keep all threads busy alike."""
-        seconds = len(self.points) * (self.width + 8) / self.isa.speed
-        most = max(1.0, min(fitting, 384, 0.2 / seconds))
-        if m * seconds < 2e-4 and m <= most:
-            return slices(m, m)
-        count = -(-m // (int(most) * threads)) * threads
-        return slices(m, -(-m // count), self.shape.queries if most > 12 else 1)
+        if not attempt:
+            is_limited = limits.max() < np.inf
+            pilot_k = k if is_limited else ceil(k / stride + 3 * sqrt(k / stride) + 1)
+            error_share = 1.0 if self.shape.norm == CHEBYSHEV else min(1.0, 3 / sqrt(self.width))
+            # With that bit set, lists do not start in the same cache sets.
+            return Tactics(k, room | 8, stride, pilot_k, error_share, 1.05)
+        if attempt > 1 and n <= 128 * room:
+            return None
+        # A few stragglers may measure many rows: that is quicker than building another screen.
+        wanted = max(min(8**attempt * room, n // 8), min(2 * n + 128, 200_000 // m))
+        longer = max(room, min(wanted, int(memory / ENTRY_BYTES)))
+        return Tactics(k, longer | 8, stride, k, 1.25, 2.0)
 
     def _place(self, queries: Points, resources: Resources) -> Placed:
-        from gknn.screens.cpu import axes, cells, exact
+        from gknn.screens.cpu import axes, cells, exact, rows
 
         m = len(queries)
-        if self.points.known_lengths is not None and queries.values.dtype == self.values.dtype:
-            exact.learn_lengths(queries, resources)  # whose kernel is compiled already
-        points, homes = np.empty((m, self.space.width)), np.empty(m, np.int16)
-        tails, slips = np.zeros(m), np.full(m, SLIP * self.points.metric.unit)
-        pieces = slices(m, resources.tile_bytes / 8 / self.space.width)
+        exact.learn_lengths(queries, resources, like=self.points)
+        placed = Placed(np.empty((m, self.width)), np.empty(m, np.int16), *np.zeros((2, m)))
 
-        def fill(some: slice) -> None:
-            points[some] = self.space.queries(queries[some])
+        def place(some: slice) -> None:
+            points = self.space.queries(queries[some])
+            if self.axes is not None:
+                points, placed.tails[some], lengths = self.axes.project(rows.Rows.of(points), 1)
+                placed.slips[some] = 2 * self.axes.slip * lengths + axes.UNDERFLOW
+            placed.points[some] = points
+            cells.locate(
+                self.cells, placed.points[some], np.empty(cells.SKETCH), placed.homes[some]
+            )
 
-        run(fill, pieces, resources.threads)
-        if self.axes is not None:
-            heads, tails, lengths = self.axes.project(cells.Source.of(points), resources.threads)
-            slips = slips * self.axes.scale * 2 + 2 * self.axes.slip * lengths + axes.UNDERFLOW
-            points = widen(heads)
-        cells.locate(self.cells, points, np.empty(cells.SKETCH), homes)
-        return Placed(points, homes, tails, slips)
+        threads = worth_threads(m * self.space.width * 1e-9, resources.threads)
+        run(place, slices(m, resources.tile_bytes / 8 / self.space.width), threads)
+        return placed
 
     def _reach(self, queries: Points, placed: Placed, distances: Array) -> Array:
         """Return radii, among the codes, that hold all rows within the defined `distances`."""
-        if self.shape.norm != EUCLIDEAN:
-            with np.errstate(over="ignore"):
-                return self.space.pad(distances)
-        return self.space.reach(queries, distances) * self._stretch + placed.slips
-
-    @property
-    def _stretch(self) -> float:
-        return 1.0 if self.axes is None else self.axes.scale * (1 + self.axes.slip)
+        radii = self.space.reach(queries, distances)
+        return radii if self.axes is None else radii * self.stretch + placed.slips
 
     def _attempt(
-        self, queries: Points, placed: Placed, limits: Array, tactics: Tactics
-    ) -> tuple[Found, Array]:
-        """Shortlist and measure. Return the best found, and the radii within which it is sure."""
-        from gknn.screens.cpu import exact, kept, ranking, scan
+        self,
+        queries: Points,
+        placed: Placed,
+        tactics: Tactics,
+        radii: Array,
+        found: Found,
+        numbers: Array,
+    ) -> None:
+        """Answer the queries `numbers`, and shrink their `radii` to within where that is sure."""
+        from gknn.screens.cpu import exact, kept, ranking, rows, scan
 
-        m, metric = len(queries), self.points.metric
-        lists = scan.Shortlists.empty(self._reach(queries, placed, limits), tactics.room)
-        visitors = scan.Visitors.empty(self.shape, m, self.codes.words.shape[1], self.cells)
-        margins = 2 * (placed.slips + self.space.pad(0.0) * self._stretch)
-        guessing = scan.Guessing(*tactics, margins, placed.tails, self.tails)
-        scan.scan(self.shape, self.cells, self.codes, *placed[:2], guessing, visitors, lists)
-
-        points = placed.points
-        if self.axes is not None or self.space.lifts is not None:
-            points = widen(queries.values)
-            if metric.unit:
-                points /= queries.divisors[:, None]
-        best = Found.empty(m, tactics.k, np)
-        ranking.rank(
-            self.shape,
-            exact.compiled(metric.formula),
-            ranking.Rows(self.values, self.points.lengths if metric.unit else NONE),
-            ranking.Rows(points, queries.lengths if metric.unit else NONE),
-            lists,
-            margins,
-            self._stretch,
-            np.empty((2, queries.n_features)),
-            kept.Kept.empty(1, tactics.k),
-            *best,
+        points, homes, tails, slips = (array.take(numbers, axis=0) for array in placed)
+        lists = scan.Shortlists.empty(radii[numbers], tactics.room)
+        visitors = scan.Visitors.empty(
+            self.shape, len(homes), self.codes.words.shape[1], self.cells
         )
-        return best, lists.radii
+        margins = 2 * (slips + self.space.margin * self.stretch)
+        guessing = scan.Guessing(tactics, margins, tails, self.tails)
+        scan.scan(self.shape, self.cells, self.codes, points, homes, guessing, visitors, lists)
+        radii[numbers] = lists.radii
+
+        if self.axes is None and self.space.divisors is None and self.space.lifts is None:
+            measured = rows.Queries(points, self.rows.lengths)
+        else:
+            measured = rows.Queries.of(queries[numbers])
+        pairs = exact.compiled(queries.metric.formula), self.rows, measured, lists
+        scratch = np.empty((2, queries.n_features)), kept.Kept.empty(1, tactics.k)
+        ranking.rank(self.shape, *pairs, margins, self.stretch, *scratch, numbers, *found)
 
 
 class ProjectedInt8(Int8):

@@ -14,16 +14,17 @@ class InstructionSet(NamedTuple):
     vectors: int  # vectors of rows in a tile
     queries: int  # queries in a tile
     speed: float  # products per second on one core, roughly
+    float_speed: float  # and in float32
     levels: int = 127  # the largest code of a row
     bias: int = 128  # added to rows' codes, where the instruction wants them unsigned
 
 
-AVX512_VNNI = InstructionSet("AVX-512 VNNI", "avx512vnni", 16, 4, 6, 2e11)
-AVX_VNNI = InstructionSet("AVX-VNNI", "avxvnni", 8, 2, 6, 1.6e11)
+AVX512_VNNI = InstructionSet("AVX-512 VNNI", "avx512vnni", 16, 4, 6, 2e11, 5e10)
+AVX_VNNI = InstructionSet("AVX-VNNI", "avxvnni", 8, 2, 6, 1.6e11, 4.5e10)
 # Pairs of products saturate at 16 bits, so rows get 7 bits: 2 * 127 * 127 < 2^15.
-AVX2 = InstructionSet("AVX2", "avx2", 8, 2, 4, 9e10, levels=63, bias=64)
-ARM_DOT = InstructionSet("Arm dot product", "dotprod", 4, 4, 4, 9e10, bias=0)
-PORTABLE = InstructionSet("portable", "", 4, 2, 4, 8e9, bias=0)
+AVX2 = InstructionSet("AVX2", "avx2", 8, 2, 4, 9e10, 4.5e10, levels=63, bias=64)
+ARM_DOT = InstructionSet("Arm dot product", "dotprod", 4, 4, 4, 9e10, 2.5e10, bias=0)
+PORTABLE = InstructionSet("portable", "", 4, 2, 4, 8e9, 1e10, bias=0)
 INSTRUCTION_SETS = (AVX512_VNNI, AVX_VNNI, AVX2, ARM_DOT, PORTABLE)
 
 

@@ -1,5 +1,6 @@
 """How gknn's kernels are compiled: without the GIL, allocation or reference counts, and cached."""
 
+import ctypes
 import os
 from collections.abc import Callable
 from contextlib import suppress
@@ -24,6 +25,8 @@ from numba.extending import (
 
 from gknn.screens.cpu import startup
 
+Vector = np.ndarray  # of any shape, as a kernel takes it
+NONE = np.zeros(0)  # in place of an array that is not needed
 I8, I16, I32, I64 = (ir.IntType(bits) for bits in (8, 16, 32, 64))
 F64 = ir.DoubleType()
 OPTIONS: dict[str, Any] = {"error_model": "numpy", "_nrt": False}
@@ -61,15 +64,14 @@ def kernel(function: Callable[..., Any]) -> Any:
 def frozen(array: np.ndarray) -> np.ndarray:
     """Return a read-only view, so that one compiled kernel serves writable arrays and maps."""
     view = np.ascontiguousarray(array).view(np.ndarray)
-    view.flags.writeable = False
+    view.setflags(write=False)
     return view
 
 
 def aligned(shape: tuple[int, ...], dtype: type) -> np.ndarray:
-    """Return an empty array that starts on a cache line."""
-    size = prod(shape) * np.dtype(dtype).itemsize
-    raw = np.empty(size + 64, np.uint8)
-    return raw[-raw.ctypes.data % 64 :][:size].view(dtype).reshape(shape)
+    """Return an empty array, of items of 4 bytes or more, that starts on a cache line."""
+    raw = np.empty(prod(shape) + 16, dtype)
+    return np.ndarray(shape, dtype, raw, -ctypes.addressof(ctypes.c_char.from_buffer(raw)) % 64)
 
 
 class Constant:
@@ -127,6 +129,11 @@ def address(builder: ir.IRBuilder, base: ir.Value, offset: Any, lanes: int = 0) 
 def load(builder: ir.IRBuilder, base: ir.Value, offset: Any, lanes: int = 0) -> ir.Value:
     """Emit a load from `address`, which need not be aligned."""
     return builder.load(address(builder, base, offset, lanes), align=1)
+
+
+def store(builder: ir.IRBuilder, vector: ir.Value, base: ir.Value, offset: Any) -> None:
+    """Emit a store of `vector` at `base[offset]`, which need not be aligned."""
+    builder.store(vector, address(builder, base, offset, vector.type.count), align=1)
 
 
 def unpack(context: Any, builder: ir.IRBuilder, signature: Any, arguments: Any) -> list[Any]:

@@ -8,9 +8,8 @@ from numba import types
 from numba.core import cgutils
 
 from gknn.screens.cpu import jit
-from gknn.screens.cpu.jit import I32, I64, aligned, helper, inlined, intrinsic, unsigned
+from gknn.screens.cpu.jit import I32, I64, Vector, aligned, helper, inlined, intrinsic, unsigned
 
-Vector = np.ndarray
 SORTED_UP_TO = 160  # so many nearest rows are kept in order; more are kept in a heap
 LANES = 8
 NOBODY = 1 << 62  # with a distance of infinity, it marks a free place
@@ -86,7 +85,7 @@ def _insert(_: Any, distances: Any, rows: Any, length: Any, distance: Any, row: 
             for i, pointer in enumerate(lists):
                 leaving = b.select(moves, old[i], new[i])  # what each place passes to the next
                 arriving = b.shuffle_vector(b.load(carried[i]), leaving, one_up)
-                b.store(b.select(moves, arriving, old[i]), jit.address(b, pointer, at, LANES), 8)
+                jit.store(b, b.select(moves, arriving, old[i]), pointer, at)
                 b.store(leaving, carried[i])
 
     return types.none(distances, rows, types.int64, types.float64, types.int64), emit

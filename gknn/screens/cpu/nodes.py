@@ -4,10 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gknn.screens.cpu.jit import helper, inlined, kernel, larger, signed, unsigned
+from gknn.screens.cpu.jit import Vector, helper, inlined, kernel, larger, signed, unsigned
 from gknn.threads import run, slices
 
-Vector = np.ndarray
 LEAF = 64  # rows in a leaf, on average, at the most
 LANES = 32  # rows measured at once
 SAMPLE = 31

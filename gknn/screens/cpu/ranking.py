@@ -1,25 +1,18 @@
 """Measures the int8 screen's shortlists, and keeps the nearest."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from gknn.screens.cpu import exact
 from gknn.screens.cpu.int8 import CHEBYSHEV, EUCLIDEAN
-from gknn.screens.cpu.jit import inlined, kernel, plus, prefetch
+from gknn.screens.cpu.jit import Vector, inlined, kernel, plus, prefetch
 from gknn.screens.cpu.kept import Kept, clear, farthest, offer, settle
+from gknn.screens.cpu.rows import Queries, Rows, divisor, measure
 from gknn.screens.cpu.scan import Shortlists
 
-Vector = np.ndarray
 SURE = 1 - 2.0**-30  # a distance that is too far even when shrunk by this is so in any rounding
 UNIT_SURE = 2.0**-40  # and, between unit rows, when this is taken off too
-
-
-class Rows(NamedTuple):
-    """Rows as given, or queries in float64 and of unit length if the metric wants that."""
-
-    values: Vector
-    lengths: Vector  # empty, but for unit metrics
 
 
 @kernel
@@ -27,22 +20,24 @@ def rank(
     shape: Any,
     formula: Any,
     rows: Rows,
-    queries: Rows,
+    queries: Queries,
     lists: Shortlists,
     margins: Vector,
     stretch: float,
     scratch: Vector,
     kept: Kept,
+    places: Vector,
     distances: Vector,
     numbers: Vector,
 ) -> None:
     """Measure the likeliest rows first; the k-th of those rules most of the others out.
 
     A lower bound among the codes, less a query's margin and over `stretch`, is one among rows.
+    Each answer goes to its query's place in `distances` and `numbers`.
     """
     width = rows.values.shape[1]
     ahead = max(2, min(12, 4096 // (width * rows.values.itemsize)))
-    for q in range(len(distances)):
+    for q in range(len(places)):
         listed, lows, guesses = lists.rows[q], lists.lows[q], lists.guesses[q]
         n_listed, n_likely, count = lists.counts[q], 0, 0
         clear(kept, 0)
@@ -70,30 +65,16 @@ def rank(
                     kth = farthest(kept, 0, count, np.inf)
                     if _at_least(formula, rows, row, queries.values[q]) > kth:
                         continue
-                distance = _distance(formula, rows, row, queries, q, scratch)
+                distance = measure(formula, rows, row, queries, q, scratch)
                 count = offer(kept, 0, count, distance, row)
-        settle(kept, 0, count, distances[q], numbers[q])
+        settle(kept, 0, count, distances[places[q]], numbers[places[q]])
 
 
 @inlined
 def _at_least(formula: Any, rows: Rows, row: int, query: Vector) -> float:
     """Return a little less than a distance, by summing in whatever order is fastest."""
     given, total, is_unit = rows.values[row], 0.0, len(rows.lengths) > 0
-    factor = 1 / rows.lengths[row] if is_unit and rows.lengths[row] > 0 else 1.0
+    factor = 1 / divisor(rows, row)
     for j in range(len(query)):
         total = plus(total, exact.term(formula, 0, query[j], given[j] * factor, 2.0))
     return exact.finish(formula, (total,), len(query), 2.0) * SURE - UNIT_SURE * is_unit
-
-
-@inlined
-def _distance(formula: Any, rows: Rows, row: int, queries: Rows, q: int, scratch: Vector) -> float:
-    given, query, unit_row = rows.values[row], queries.values[q], scratch[1]
-    if not len(rows.lengths):
-        exact.total_up(formula, 2.0, query, given, 1, scratch)
-        return exact.finish(formula, (scratch[0, 0],), len(query), 2.0)
-    length = rows.lengths[row] if rows.lengths[row] > 0 else 1.0
-    for j in range(len(query)):
-        unit_row[j] = given[j] / length
-    exact.total_up(formula, 2.0, query, unit_row, 1, scratch)
-    distance = exact.finish(formula, (scratch[0, 0],), len(query), 2.0)
-    return exact.allow_for_zeros(distance, rows.lengths[row], queries.lengths[q])

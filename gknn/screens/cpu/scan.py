@@ -7,8 +7,9 @@ import numpy as np
 from gknn.screens.cpu import tiles as t
 from gknn.screens.cpu.cells import SKETCH, Cells, mark_reached
 from gknn.screens.cpu.codes import BLUR, PAD, Codes, encode_query, size_of
-from gknn.screens.cpu.int8 import EUCLIDEAN
+from gknn.screens.cpu.int8 import EUCLIDEAN, Tactics
 from gknn.screens.cpu.jit import (
+    Vector,
     helper,
     inlined,
     kernel,
@@ -18,7 +19,6 @@ from gknn.screens.cpu.jit import (
     unsigned,
 )
 
-Vector = np.ndarray
 RUN_BYTES = 1 << 17  # of codes that all queries visit in turn, so that they stay in cache
 RUN_TILES = 32
 
@@ -43,12 +43,7 @@ class Shortlists(NamedTuple):
 class Guessing(NamedTuple):
     """An attempt's `Tactics`, and what else goes into a guess at a distance."""
 
-    k: int
-    room: int
-    stride: int
-    pilot_k: int
-    error_share: float
-    tail_share: float
+    tactics: Tactics
     margins: Vector  # (m,) added to each guess
     query_tails: Vector  # (m,) squared lengths that a projection left out
     row_tails: Vector  # (n,) empty if there was no projection
@@ -95,7 +90,8 @@ def scan(
     lists: Shortlists,
 ) -> None:
     """Fill `lists`."""
-    n_zones, steps, stride = len(codes.zone_cells), codes.words.shape[1], guessing.stride
+    tactics = guessing.tactics
+    n_zones, steps, stride = len(codes.zone_cells), codes.words.shape[1], tactics.stride
     run = max(1, min(RUN_TILES, RUN_BYTES // (4 * steps * shape.rows)))
     for visit in range(2 * n_zones):  # each query goes to its own cell first
         zone = visit % n_zones
@@ -117,10 +113,10 @@ def scan(
         if not n_visitors:
             continue
         # A pilot sweep of every so-many-th tile finds a radius that should hold k rows of all.
-        has_pilot = visit < n_zones and guessing.pilot_k < guessing.k and last - first >= 2 * stride
+        has_pilot = visit < n_zones and tactics.pilot_k < tactics.k and last - first >= 2 * stride
         has_pilot &= zone == 0 or codes.zone_cells[zone - 1] != cell  # the lists are still empty
         for is_pilot in range(has_pilot, -1, -1):
-            k, hop = (guessing.pilot_k, stride) if is_pilot else (guessing.k, 1)
+            k, hop = (tactics.pilot_k, stride) if is_pilot else (tactics.k, 1)
             for start in range(first + hop // 2, last, run * hop):
                 tiles = start, min(start + run * hop, last), hop
                 _sweep(shape, codes, tiles, visitors, n_visitors, k, guessing, lists)
@@ -128,11 +124,11 @@ def scan(
                 group, i = divmod(seat, shape.queries)
                 q, facts = visitors.numbers[group, i], visitors.facts[group]
                 _review(lists, q, k)
-                lists.counts[q], lists.review_at[q] = 0, guessing.k
+                lists.counts[q], lists.review_at[q] = 0, tactics.k
                 facts[t.RADIUS, i] = lists.radii[q] + facts[t.QUERY_ERROR, i]
 
     for q in range(len(points)):
-        _review(lists, q, guessing.k)
+        _review(lists, q, tactics.k)
 
 
 @inlined
@@ -230,7 +226,7 @@ def _collect(
     q, facts, step = visitors.numbers[group, i], visitors.facts[group], codes.tiles[tile, t.STEP]
     base, bias, unit = facts[t.BASE, i], facts[t.BIAS, i], step / facts[t.FACTOR, i]
     error = facts[t.QUERY_ERROR, i] + codes.tiles[tile, t.ERROR]
-    doubt = guessing.error_share * error + guessing.margins[q] + facts[t.EXCESS, i]
+    doubt = guessing.tactics.error_share * error + guessing.margins[q] + facts[t.EXCESS, i]
     radius, size, known = lists.radii[q], facts[t.SIZE, i], codes.tiles[tile]
     slack = facts[t.QUERY_ERROR, i] * (known[t.OUTER] + known[t.ERROR]) + known[t.ERROR] * size
     shift = (size * size + known[t.INNER] * known[t.INNER] - 2 * slack) - base * (1 + PAD)
@@ -250,7 +246,7 @@ def _collect(
         at, row, guess = unsigned(count), codes.rows[tile, lane], distance
         if len(guessing.row_tails):
             tails = guessing.query_tails[q] + guessing.row_tails[row]
-            guess = np.sqrt(distance * distance + guessing.tail_share * tails)
+            guess = np.sqrt(distance * distance + guessing.tactics.tail_share * tails)
         rows[at], lows[at], guesses[at] = row, low, guess + doubt
         count += (low <= radius) & (row >= 0)
     lists.counts[q] = count

@@ -5,10 +5,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gknn.screens.cpu import exact
-from gknn.screens.cpu.jit import kernel
+from gknn.screens.cpu.jit import Vector, kernel
 from gknn.screens.cpu.kept import Kept, clear, farthest, offer, settle
-
-Vector = np.ndarray
 
 
 class Scratch(NamedTuple):

@@ -30,6 +30,7 @@ from gknn.screens.cpu.jit import (
     intrinsic,
     load,
     splat,
+    store,
     unpack,
 )
 
@@ -113,7 +114,7 @@ def emit_bars(b: ir.IRBuilder, shape: dict, tile: ir.Value, group: ir.Value, out
         ends = ir.VectorType(F64, n)([end] * n)
         bars = b.select(b.fcmp_ordered(sign, bars, ends), bars, ends)
     # Sums are whole, so rounding toward zero loses none that reaches its bar.
-    b.store(b.fptosi(bars, ir.VectorType(I32, n)), address(b, out, 0, n), align=1)
+    store(b, b.fptosi(bars, ir.VectorType(I32, n)), out, 0)
 
 
 def emit_tile(b: ir.IRBuilder, shape: dict, steps: ir.Value, *pointers: ir.Value) -> ir.Value:
@@ -160,8 +161,7 @@ def emit_tile(b: ir.IRBuilder, shape: dict, steps: ir.Value, *pointers: ir.Value
             with when_any(row):
                 mask, start = I64(0), head_start(i)
                 for v, vector in zip(vectors, row, strict=True):
-                    place = address(b, out, i * shape["rows"] + v, lanes)
-                    b.store(b.sub(vector, start), place, align=1)
+                    store(b, b.sub(vector, start), out, i * shape["rows"] + v)
                     mask = b.or_(mask, b.shl(passed(vector), I64(v)))
                 b.store(mask, address(b, masks, i))
                 b.store(b.or_(b.load(which), I64(1 << i)), which)

@@ -63,6 +63,10 @@ class Tree(Screen):
     def row_bytes(cls, n_features: int) -> int:
         return 12 * n_features + 16
 
+    @classmethod
+    def variant(cls, points: Points) -> str:
+        return f"Tree-{points.metric.name}-{points.n_features}"  # its loops are unrolled
+
     def search(self, queries: Points, limits: Array, found: Found, resources: Resources) -> Array:
         from gknn.screens.cpu import descent, jit, kept
 

@@ -90,7 +90,7 @@ class Lists:
             errors=self.queries.errors,
             reaches=reaches,
             scale=table.scale,
-            pad=table.space.pad(0.0),
+            pad=table.space.margin,
             phi=table.phi,
             g=table.g,
             rho=table.rho,
