@@ -71,6 +71,16 @@ class KNeighborsClassifierCV(KNeighborsClassifier):
     ) -> None:
         self._keep(locals())
 
+    def export_state(self) -> State:
+        """Return all that `fit` has learned, unless the candidates have been set anew since."""
+        state = super().export_state()
+        # The state has the scores alone, and `_restore` pairs them with the candidates again.
+        if self._grid(state["candidates"].tolist()) != self.cv_results_["params"]:
+            raise ValueError(
+                "weights or tie_break has changed since fit. Fit again, or set it back."
+            )
+        return state
+
     def _learn(
         self, X: Any, y: Any, classes: Any, sample_weight: Any = None, groups: Any = None
     ) -> Self:

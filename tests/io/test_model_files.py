@@ -143,3 +143,17 @@ def test_a_version_1_file_still_loads():
     assert vote.labels.tolist() == ["好", "007"]
     assert vote.distances.tolist() == [[1 / 8, 3 / 8], [0, 4 / 8]]
     assert model.file_rows_[vote.rows].tolist() == [[3, 2], [4, 5]]
+
+
+@pytest.mark.parametrize(
+    "change",
+    [{"weights": ["distance", "uniform"]}, {"weights": "uniform"}, {"tie_break": "nearest"}],
+)
+def test_candidates_changed_since_fit_are_not_saved(tmp_path, change):
+    model = gknn.KNeighborsClassifierCV([2, 4], weights=["uniform", "distance"]).fit(X, CODES)
+    fitted, path = model.get_params(), tmp_path / "m.gknn"
+    with pytest.raises(ValueError, match="weights or tie_break has changed since fit"):
+        gknn.save(model.set_params(**change), path)
+    gknn.save(model.set_params(**fitted), path)
+    assert gknn.load(path).best_params_ == model.best_params_
+    assert np.array_equal(gknn.load(path).predict_proba(Q), model.predict_proba(Q))
