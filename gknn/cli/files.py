@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from gknn.cli.console import Fields
-from gknn.io.dataset import Choices, Dataset, Labelled, read_labelled
+from gknn.io.dataset import Dataset, Labelled, read_labelled
 from gknn.io.readers import split_name
-from gknn.io.table import Reading, counted, listing
+from gknn.io.table import Choices, Reading, counted, listing
 
 
 def reading(args: Namespace) -> Reading:
@@ -18,9 +18,8 @@ def reading(args: Namespace) -> Reading:
 
 
 def read_data(args: Namespace) -> tuple[Labelled, Choices]:
-    choices = Choices(
-        args.label, args.drop, args.category, args.regress, args.as_typed, args.missing
-    )
+    names = ("label", "drop", "category", "regress", "as_typed", "missing", "not_missing")
+    choices = Choices(**{name: getattr(args, name) for name in names})
     return read_labelled(args.data, args.labels, reading(args), choices), choices
 
 

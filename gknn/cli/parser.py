@@ -149,7 +149,9 @@ def _data(parser: Any) -> None:
     add("--regress", action="store_true", help="predict a number, not a class")
     add("--drop", **_COLUMNS, help="leave these out")
     add("--category", **_COLUMNS, help="treat these as categories, whatever they look like")
-    add("--missing", **_COLUMNS | {"metavar": "VALUE"}, help="such as -999 or unknown: fill these")
+    values = _COLUMNS | {"metavar": "VALUE"}
+    add("--missing", **values, help="such as -999 or unknown: fill these")
+    add("--not-missing", **values, help="such as NA or null: keep these as labels and categories")
     add("--as-typed", action="store_true", help="keep Yes and yes, or 1 and 1.0, apart")
     _text(parser)
 

@@ -1,5 +1,5 @@
 """Files in and out: tables, arrays, predictions and models.
 
-`readers` turns any file into `Table`s of cells. `columns` and `labels` learn from the training
-rows how those cells become numbers, and `dataset` puts the three together.
+`readers` turns any file into `Table`s of cells. `columns` learns from the training rows how
+those cells become numbers, and `dataset` adds the labels.
 """

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from contextlib import suppress
 
 import numpy as np
@@ -10,7 +10,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 MISSING = ("", "?", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null")
-_MISSING = pa.array(MISSING)
 
 
 def _number(point: str, thousands: str) -> str:
@@ -70,10 +69,10 @@ def is_plain(cells: pa.Array) -> bool:
     return is_stored_number(cells) or cells.type in wordy
 
 
-def as_text(cells: pa.Array) -> pa.Array:
-    """Return the cells as trimmed strings, with null for each one that is missing."""
+def as_text(cells: pa.Array, keep: Container[str] = ()) -> pa.Array:
+    """Return the cells as trimmed strings, with null for each that is missing and not in `keep`."""
     text = pc.utf8_trim_whitespace(cells.cast(pa.string()))
-    missing = pc.is_in(text, _MISSING)
+    missing = pc.is_in(text, pa.array([word for word in MISSING if not word or word not in keep]))
     return pc.if_else(missing, None, text) if missing.true_count else text
 
 

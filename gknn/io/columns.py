@@ -11,8 +11,8 @@ import pyarrow as pa
 from gknn.io import cells
 from gknn.io.kinds import counts_rows, find_id, is_empty, kind_of
 from gknn.io.readers import blanked, from_arrow
-from gknn.io.table import Table, counted, find_names, listing
-from gknn.io.words import encode_words, vocabulary
+from gknn.io.table import Choices, Table, counted, find_names, listing
+from gknn.io.words import encode_words, kept_markers, vocabulary
 
 MOST_FORCED_CATEGORIES = 2000
 
@@ -140,7 +140,7 @@ class Columns:
                     raise table.fault(int(missing.argmax()), position, "is missing or NaN.")
                 matrix[:, start] = np.where(missing, feature.fill or 0.0, values)
             else:
-                text = cells.as_text(table.column(position))
+                text = cells.as_text(table.column(position), keep=feature.categories)
                 missing = np.asarray(text.is_null())
                 text = text.fill_null(feature.fill)
                 codes = encode_words(text, feature.categories, as_typed=self.as_typed)
@@ -187,14 +187,14 @@ def read_numbers(table: Table, position: int, unit: str = "") -> np.ndarray:
 
 
 def learn_features(
-    table: Table, positions: Sequence[int], forced: Collection[int], *, as_typed: bool
+    table: Table, positions: Sequence[int], forced: Collection[int], choices: Choices
 ) -> tuple[list[Feature], list[str]]:
     """Decide what each column is, from the training rows. Return the features, and notes."""
     features, left_out = [], []
     notes: list[str] = []
     for position in positions:
         if position in forced and not is_empty(table, position):
-            features.append(_learn_categories(table, position, as_typed, notes))
+            features.append(_learn_categories(table, position, choices, notes))
             continue
         if table.is_array:
             features.append(Feature(table.name(position), position))
@@ -203,7 +203,7 @@ def learn_features(
         if kind == "number":
             features.append(_learn_numbers(table, position, unit, notes))
         elif kind == "category":
-            features.append(_learn_categories(table, position, as_typed, notes))
+            features.append(_learn_categories(table, position, choices, notes))
         elif kind != "empty" or (table.header and table.header[position]):
             left_out.append(f"{table.name(position)} ({kind})")
     if left_out:
@@ -225,14 +225,16 @@ def _learn_numbers(table: Table, position: int, unit: str, notes: list[str]) -> 
     return Feature(name, position, float(np.nanmedian(values)), unit=unit)
 
 
-def _learn_categories(table: Table, position: int, as_typed: bool, notes: list[str]) -> Feature:
-    name, text = table.name(position), cells.as_text(table.column(position)).drop_null()
+def _learn_categories(table: Table, position: int, choices: Choices, notes: list[str]) -> Feature:
+    name, column, as_typed = table.name(position), table.column(position), choices.as_typed
+    kept, doubts = kept_markers(column, name, choices)
+    text = cells.as_text(column, kept).drop_null()
     words, merges = vocabulary(text, as_typed=as_typed)
     if len(words) > MOST_FORCED_CATEGORIES:
         raise ValueError(
             f"{name} has {len(words):,} categories, and the limit is {MOST_FORCED_CATEGORIES:,}. "
             "Group them, or --drop the column."
         )
-    notes += merges
+    notes += doubts + merges
     commonest = np.bincount(encode_words(text, words, as_typed=as_typed)).argmax()
     return Feature(name, position, words[commonest], words)

@@ -11,21 +11,8 @@ from gknn.io import cells
 from gknn.io.columns import Columns, learn_features, read_numbers, tally_notes
 from gknn.io.kinds import find_id, find_ids, is_empty
 from gknn.io.readers import labels_beside, read_table
-from gknn.io.table import Reading, Table, counted, find_names, listing
-from gknn.io.words import encode_words, vocabulary
-
-
-@dataclass(frozen=True)
-class Choices:
-    """What the user said about the columns, each by name or by number from 1."""
-
-    label: str | None = None
-    drop: Sequence[str] = ()
-    category: Sequence[str] = ()
-    regress: bool = False
-    as_typed: bool = False
-    missing: Sequence[str] = ()
-    only: Sequence[str] = ()  # if any, the other columns are no features
+from gknn.io.table import Choices, Reading, Table, counted, find_names, listing
+from gknn.io.words import encode_words, kept_markers, vocabulary
 
 
 @dataclass(frozen=True)
@@ -36,6 +23,7 @@ class Labelled:
     labels: Table
     position: int
     inside: bool  # whether the labels are a column of `table`
+    kept: Sequence[str] = ()  # labels, such as NA, that elsewhere mark a missing cell
 
     def __len__(self) -> int:
         return len(self.table)
@@ -44,11 +32,14 @@ class Labelled:
         table = self.table.take(which)
         return replace(self, table=table, labels=table if self.inside else self.labels.take(which))
 
-    def text(self) -> pa.Array:
+    def column(self) -> pa.Array:
         column = self.labels.column(self.position)
         if pa.types.is_nested(column.type):
             raise self.labels.fault(0, self.position, "cannot be a label. Pick one with --label.")
-        return cells.as_text(column)
+        return column
+
+    def text(self) -> pa.Array:
+        return cells.as_text(self.column(), self.kept)
 
     def without_unlabelled(self) -> "Labelled":
         keep = np.flatnonzero(np.asarray(self.text().is_valid()))
@@ -57,9 +48,11 @@ class Labelled:
         if not len(keep):
             name = self.labels.name(self.position)
             raise ValueError(f"{self.labels.source} has no labels in {name}. See --label.")
-        kept = self.take(keep)
         note = f"Left out {counted(len(self) - len(keep), 'row')} without a label."
-        return replace(kept, table=replace(kept.table, notes=(*kept.table.notes, note)))
+        return self.take(keep).noting(note)
+
+    def noting(self, *notes: str) -> "Labelled":
+        return replace(self, table=replace(self.table, notes=(*self.table.notes, *notes)))
 
 
 @dataclass(frozen=True)
@@ -87,11 +80,13 @@ def read_labelled(name: str, labels: str | None, reading: Reading, choices: Choi
         if labels is None and table.notes:  # images have no last column to speak of
             raise ValueError(f"{name} holds no labels. Name the file that does with --labels.")
     if labels is not None:
-        return _with_labels_from(labels, table, reading, choices.label)
-    position = (
-        _default_label(table, choices) if choices.label is None else table.find(choices.label)
-    )
-    return Labelled(table, table, position, inside=True).without_unlabelled()
+        data = _with_labels_from(labels, table, reading, choices.label)
+    else:
+        data = Labelled(table, table, _find_label(table, choices), inside=True)
+    if not choices.regress:
+        kept, notes = kept_markers(data.column(), data.labels.name(data.position), choices)
+        data = replace(data, kept=kept).noting(*notes)
+    return data.without_unlabelled()
 
 
 def split(data: Labelled, test_size: float, seed: int) -> tuple[Labelled, Labelled]:
@@ -127,6 +122,7 @@ def prepare(
     if test_files:
         column = None if data.inside else choices.label
         test, test_positions = _read_test(*test_files, columns, column)
+        test = replace(test, kept=data.kept).without_unlabelled()
         notes += [f"{test.table.source}: {note}" for note in test.table.notes if note not in notes]
     classes = None
     if not choices.regress:
@@ -160,8 +156,10 @@ def reading_for(columns: Columns, reading: Reading) -> Reading:
     return replace(reading, expected=expected, missing=missing, usual_decimal=columns.decimal)
 
 
-def _default_label(table: Table, choices: Choices) -> int:
-    """Pick the column called label or target, or else the last that could be one."""
+def _find_label(table: Table, choices: Choices) -> int:
+    """Pick the chosen column, or one called label or target, or the last that could be a label."""
+    if choices.label is not None:
+        return table.find(choices.label)
     ignored = {*find_ids(table), *map(table.find, choices.drop)}
     names = [cells.loose(name) for name in table.header or ()]
     named = [j for j, name in enumerate(names) if name in ("label", "target") and j not in ignored]
@@ -192,8 +190,7 @@ def _with_labels_from(name: str, table: Table, reading: Reading, column: str | N
     if column is None and labels.width > 1 + len(find_ids(labels)):
         raise ValueError(f"{name} has {labels.width} columns. Pick the labels with --label.")
     _check_same_order(table, labels)
-    position = _default_label(labels, Choices()) if column is None else labels.find(column)
-    return Labelled(table, labels, position, inside=False).without_unlabelled()
+    return Labelled(table, labels, _find_label(labels, Choices(column)), inside=False)
 
 
 def _check_same_order(table: Table, labels: Table) -> None:
@@ -220,7 +217,7 @@ def _read_test(
         return _with_labels_from(labels, table, reading, column), positions
     if label is None:
         raise ValueError(f"{name} has no labels. Add them, or name their file with --test-labels.")
-    return Labelled(table, table, label, inside=True).without_unlabelled(), positions
+    return Labelled(table, table, label, inside=True), positions
 
 
 def _learn_columns(
@@ -238,7 +235,7 @@ def _learn_columns(
     ignored = {label, copy, *ids, *dropped}
     wanted = dict.fromkeys(map(table.find, choices.only)) or range(table.width)
     candidates = [j for j in wanted if j not in ignored]
-    features, notes = learn_features(table, candidates, forced, as_typed=choices.as_typed)
+    features, notes = learn_features(table, candidates, forced, choices)
     if dropped:
         notes.insert(0, f"Dropped {listing([table.name(j) for j in dropped])}.")
     if copy is not None and copy not in dropped:

@@ -15,11 +15,9 @@ import numpy as np
 import pyarrow as pa
 
 from gknn.io import arrays
-from gknn.io.cells import loose, without
+from gknn.io.cells import is_number, loose, without
 from gknn.io.delimited import read_delimited
-from gknn.io.header import (
-    distinct_names,
-)
+from gknn.io.header import distinct_names
 from gknn.io.table import Reading, Table, join, listing
 from gknn.io.workbooks import read_workbook
 
@@ -69,10 +67,10 @@ def read_batches(name: str, reading: Reading) -> Iterator[Table]:
 
 def blanked(table: Table, markers: Sequence[str]) -> Table:
     """Return `table` with the cells that hold one of `markers` made missing."""
-    if not markers:
-        return table
-    if table.is_array:
+    if table.is_array and any(map(is_number, markers)):
         raise ValueError(f"--missing is for tables, but {table.source} is an array.")
+    if table.is_array or not markers:
+        return table
     columns = [without(table.column(j), markers, table.decimal) for j in range(table.width)]
     return replace(table, cells=pa.table(columns, table.cells.column_names))
 

@@ -1,4 +1,4 @@
-"""What every reader returns, and the options that every reader takes."""
+"""What every reader returns, and what the user can say about a file."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -23,6 +23,20 @@ class Reading:
     usual_decimal: str | None = None  # that of the training file
     phrases: bool = False  # blanks are not tried as the separator
     expected: tuple[str, ...] = ()  # a row that holds all of these names is the header
+
+
+@dataclass(frozen=True)
+class Choices:
+    """What the user said about the columns, each by name or by number from 1."""
+
+    label: str | None = None
+    drop: Sequence[str] = ()
+    category: Sequence[str] = ()
+    regress: bool = False
+    as_typed: bool = False
+    missing: Sequence[str] = ()
+    not_missing: Sequence[str] = ()
+    only: Sequence[str] = ()  # if any, the other columns are no features
 
 
 @dataclass(frozen=True)

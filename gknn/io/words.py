@@ -7,8 +7,31 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gknn.io.cells import as_numbers, loose, tidy
-from gknn.io.table import listing
+from gknn.io.cells import MISSING, as_numbers, as_text, is_stored_number, loose, tidy
+from gknn.io.table import Choices, listing
+
+
+def kept_markers(column: pa.Array, name: str, choices: Choices) -> tuple[list[str], list[str]]:
+    """Return the markers of a missing cell that are words in this column, and notes on doubts.
+
+    They are those that the user has named, and NA if the other words are codes such as EU and AS.
+    """
+    if is_stored_number(column):
+        return [], []
+    typed = as_text(column.unique(), keep=MISSING).drop_null()
+    words = as_text(typed).drop_null()
+    settled = {"?", *choices.missing, *choices.not_missing}
+    doubtful = [word for word in MISSING if word not in settled and pa.scalar(word) in typed]
+    kept, notes = list(choices.not_missing), []
+    if "NA" not in settled and pc.all(pc.match_substring_regex(words, "^[A-Z]{2}$")).as_py():
+        kept.append("NA")
+    for word in doubtful if as_numbers(words, ".")[1].any() else ():
+        notes.append(
+            f"Read {word} in {name} as a code like the others. If it is not, pass --missing {word}."
+            if word in kept
+            else f"Read {word} in {name} as missing. If it is not, pass --not-missing {word}."
+        )
+    return kept, notes
 
 
 def vocabulary(text: pa.Array, *, as_typed: bool) -> tuple[list[str], list[str]]:

@@ -168,3 +168,20 @@ def test_queries_are_read_knowing_the_training_files_decimal_mark(cli, cell, opt
     result = cli(f"predict m.gknn queries.csv {option}")
     assert result.out.split()[1:] == expected.split()
     assert ("--decimal" in result.err) == (not expected)
+
+
+def test_the_code_na_is_a_class_and_a_category_from_fit_to_predict(cli, tmp_path):
+    (tmp_path / "t.csv").write_text("from,to\n" + "NA,EU\nEU,AS\nAS,NA\nEU,AS\n" * 3)
+    (tmp_path / "q.csv").write_text("from,to\nAS,NA\nNA,EU\n")
+    cli("fit t.csv -k 1 -o m.gknn")
+    assert cli("predict m.gknn q.csv") == (0, "prediction\nNA\nEU\n", "")
+    scored = cli("evaluate t.csv -k 1 --test q.csv --json").json
+    assert (scored["n_test"], scored["accuracy"]) == (2, 1)
+
+
+def test_na_in_the_labels_of_an_array(cli, tmp_path):
+    np.save("x.npy", np.arange(12.0).reshape(6, 2))
+    (tmp_path / "y.txt").write_text("NA\nEU\nAS\n" * 2)
+    command = "fit x.npy --labels y.txt -k 1 -o m.gknn --json"
+    assert cli(command).json["classes"] == ["AS", "EU", "NA"]
+    assert cli(f"{command} --missing NA").json["classes"] == ["AS", "EU"]

@@ -1,7 +1,7 @@
 import pytest
 
-from gknn.io.dataset import Choices, prepare, read_labelled
-from gknn.io.table import Reading
+from gknn.io.dataset import prepare, read_labelled
+from gknn.io.table import Choices, Reading
 
 
 @pytest.fixture

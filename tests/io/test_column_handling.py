@@ -84,7 +84,33 @@ def test_a_marker_for_missing_values(read):
 def test_rows_without_a_label_are_left_out_and_counted(read):
     data = read("x,y\n5,a\noops,\n3,NA\n7,b\n")
     assert (data.train.X.tolist(), data.train.rows.tolist()) == ([[5], [7]], [2, 5])
-    assert data.notes == ["Left out 2 rows without a label."]
+    assert data.notes == [
+        "Read NA in y as missing. If it is not, pass --not-missing NA.",
+        "Left out 2 rows without a label.",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("words", "choices", "kept", "advice"),
+    [
+        ("NA EU AS", {}, "AS EU NA", "--missing NA."),
+        ("NA EU AS", {"missing": ["NA"]}, "AS EU", None),
+        ("NA EMEA APAC", {}, "APAC EMEA", "--not-missing NA."),
+        ("NA EMEA APAC", {"not_missing": ["NA"]}, "APAC EMEA NA", None),
+        ("null EU AS", {"not_missing": ["null"]}, "AS EU null", None),
+        ("NA 1 2", {}, "1 2", None),
+        ("? EU AS", {}, "AS EU", None),
+    ],
+)
+def test_when_na_is_a_word(read, words, choices, kept, advice):
+    text = with_column("region", words.split() * 3)
+    as_label = read(text, label="region", **choices)
+    as_feature = read(text, category=["region"], **choices)
+    assert as_label.classes == as_feature.columns.features[1].categories == kept.split()
+    assert len(as_label.train.y) == 3 * len(as_label.classes)
+    for data in (as_label, as_feature):
+        given = [note.partition(" pass ")[2] for note in data.notes if " pass " in note]
+        assert given == ([advice] if advice else [])
 
 
 @pytest.mark.parametrize(
