@@ -1,6 +1,7 @@
 """The commands, their options and their help. Nothing heavy is imported here."""
 
 import argparse
+import re
 from collections.abc import Callable
 from typing import Any, NoReturn
 
@@ -47,6 +48,11 @@ _EXAMPLES = {
 
 
 class _Parser(argparse.ArgumentParser):
+    def __init__(self, *args: Any, **options: Any) -> None:
+        super().__init__(*args, **options)
+        # Left to itself, argparse may take values such as -1,2,3 and -1e-3 for options.
+        self._negative_number_matcher = re.compile(r"-\.?\d")
+
     def error(self, message: str) -> NoReturn:
         aside(f"gknn: error: {message} (see {self.prog} --help)")
         self.exit(2)

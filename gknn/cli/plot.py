@@ -15,6 +15,7 @@ from gknn.cli.console import fields, show
 from gknn.cli.pictures import check_picture, save_picture
 from gknn.io.columns import Columns, tally_notes
 from gknn.io.dataset import Dataset, prepare
+from gknn.io.readers import blanked
 from gknn.io.table import Table, counted, listing
 
 
@@ -81,4 +82,5 @@ def _query(
         "--query", pa.table([[value] for value in values], names), np.array([1]), names, decimal
     )
     tally: Counter = Counter()
-    return columns.encode(row, range(len(names)), tally), tally_notes(tally)
+    query = columns.encode(blanked(row, columns.missing), range(len(names)), tally)
+    return query, tally_notes(tally)

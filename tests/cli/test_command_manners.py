@@ -170,3 +170,21 @@ def test_info_fails_if_a_check_does(cli, monkeypatch, agreed):
     result = cli("info --check")
     assert (result.status, "DIFFERS" in result.out) == (not agreed, not agreed)
     assert {"gknn", "instruction set", "cupy"} <= set(cli("info --json").json)
+
+
+@pytest.mark.parametrize(
+    ("typed", "point"),
+    [
+        ("-1,2", [-1, 2]),
+        ("-1, -2", [-1, -2]),
+        ("-1e-3 -.5", [-0.001, -0.5]),
+        ("-1,5 -2,5", [-1.5, -2.5]),
+        ("-999 2 --missing -999", [4, 2]),
+    ],
+)
+def test_a_query_may_be_negative_or_missing(cli, tmp_path, monkeypatch, typed, point):
+    (tmp_path / "t.csv").write_text("a,b,y\n1,5,p\n4,3,q\n9,8,p\n")
+    drawn = []
+    monkeypatch.setattr("gknn.cli.plot.save_picture", lambda ax, _: drawn.extend(ax.collections))
+    assert cli(f"plot t.csv -k 1 -o p.png --query {typed}").status == 0
+    assert [c.get_offsets().tolist() for c in drawn if c.get_gid() == "query"] == [[point]]
