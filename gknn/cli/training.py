@@ -9,6 +9,7 @@ import numpy as np
 import gknn
 from gknn.cli.console import working
 from gknn.core import vote
+from gknn.core.metrics import ALIASES, METRICS
 from gknn.io.dataset import Dataset
 from gknn.io.table import counted
 
@@ -35,6 +36,7 @@ def parameters(args: Namespace, data: Dataset) -> dict[str, Any]:
     """Return the estimator's parameters, apart from k."""
     automatic = "none" if data.columns.is_array else "minmax"
     scale = automatic if args.scale == "auto" else args.scale
+    _check_options(args.metric, args.weights, scale)
     return {
         "metric": args.metric,
         "weights": args.weights,
@@ -91,3 +93,17 @@ def regression_scores(actual: np.ndarray, predicted: np.ndarray) -> tuple[float 
     errors, spread = predicted - actual, np.var(actual)
     r2 = float(1 - np.mean(errors**2) / spread) if np.ptp(actual) else None
     return r2, float(np.abs(errors).mean())
+
+
+def _check_options(metric: str, weights: str, scale: str) -> None:
+    """Refuse what the estimator would, but with advice that a command can follow."""
+    names = sorted(METRICS.keys() - {"pyfunc"})
+    if ALIASES.get(metric, metric) not in names:
+        raise ValueError(f"Unknown metric {metric!r}. --metric takes {', '.join(names)}.")
+    if metric == "precomputed" and scale != "none":
+        raise ValueError("Precomputed distances have no columns to scale. Pass --scale none.")
+    if metric == "inner_product" and weights == "distance":
+        raise ValueError(
+            "--weights distance needs distances of 0 or more, but --metric inner_product gives "
+            "negative ones. Pass --weights uniform, or --metric cosine."
+        )
