@@ -14,16 +14,22 @@ from gknn.io.table import Choices, listing
 def kept_markers(column: pa.Array, name: str, choices: Choices) -> tuple[list[str], list[str]]:
     """Return the markers of a missing cell that are words in this column, and notes on doubts.
 
-    They are those that the user has named, and NA if the other words are codes such as EU and AS.
+    They are those that the user has named, and NA if most other cells are codes such as EU and AS.
     """
     if is_stored_number(column):
         return [], []
-    typed = as_text(column.unique(), keep=MISSING).drop_null()
-    words = as_text(typed).drop_null()
+    found = pc.value_counts(column)
+    typed, counts = as_text(found.field("values"), keep=MISSING), np.asarray(found.field("counts"))
+    words = as_text(typed)
+    is_code = np.asarray(pc.match_substring_regex(words, "^[A-Z]{2}$").fill_null(False))
+    present = set(typed.to_pylist())
     settled = {"?", *choices.missing, *choices.not_missing}
-    doubtful = [word for word in MISSING if word not in settled and pa.scalar(word) in typed]
+    doubtful = [word for word in MISSING if word not in settled and word in present]
     kept, notes = list(choices.not_missing), []
-    if "NA" not in settled and pc.all(pc.match_substring_regex(words, "^[A-Z]{2}$")).as_py():
+    if (
+        "NA" not in settled
+        and 2 * counts[is_code].sum() > counts[np.asarray(words.is_valid())].sum()
+    ):
         kept.append("NA")
     for word in doubtful if as_numbers(words, ".")[1].any() else ():
         notes.append(

@@ -94,6 +94,7 @@ def test_rows_without_a_label_are_left_out_and_counted(read):
     ("words", "choices", "kept", "advice"),
     [
         ("NA EU AS", {}, "AS EU NA", "--missing NA."),
+        ("NA EU AS other", {}, "AS EU NA other", "--missing NA."),
         ("NA EU AS", {"missing": ["NA"]}, "AS EU", None),
         ("NA EMEA APAC", {}, "APAC EMEA", "--not-missing NA."),
         ("NA EMEA APAC", {"not_missing": ["NA"]}, "APAC EMEA NA", None),
