@@ -22,14 +22,12 @@ def kept_markers(column: pa.Array, name: str, choices: Choices) -> tuple[list[st
     typed, counts = as_text(found.field("values"), keep=MISSING), np.asarray(found.field("counts"))
     words = as_text(typed)
     is_code = np.asarray(pc.match_substring_regex(words, "^[A-Z]{2}$").fill_null(False))
+    mostly_codes = 2 * counts[is_code].sum() > counts[np.asarray(words.is_valid())].sum()
     present = set(typed.to_pylist())
     settled = {"?", *choices.missing, *choices.not_missing}
     doubtful = [word for word in MISSING if word not in settled and word in present]
     kept, notes = list(choices.not_missing), []
-    if (
-        "NA" not in settled
-        and 2 * counts[is_code].sum() > counts[np.asarray(words.is_valid())].sum()
-    ):
+    if mostly_codes and "NA" not in settled:
         kept.append("NA")
     for word in doubtful if as_numbers(words, ".")[1].any() else ():
         notes.append(
