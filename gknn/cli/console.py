@@ -57,9 +57,11 @@ class Work:
         self.answered: Counter[str] = Counter()
         self.seconds = 0.0
 
-    @property
-    def screen(self) -> str:
-        return self.answered.most_common(1)[0][0]
+    def describe(self, backend: str) -> tuple[dict[str, Any], tuple[str, str]]:
+        """Say how the search went, for JSON and for people."""
+        screen = self.answered.most_common(1)[0][0]
+        summary = {"backend": backend, "screen": screen, "seconds": self.seconds}
+        return summary, ("Search", f"{backend} backend, {screen} screen, {self.seconds:.2f} s")
 
 
 @contextmanager

@@ -39,9 +39,7 @@ def evaluate(args: Namespace, data: Dataset) -> tuple[dict[str, Any], list[str]]
         scores, outcome, details = score(model, data.test.X, data.test.y, data.classes)
     read, what_was_read = files.describe(data)
     settings, model_line = training.describe(args, data, k)
-    backend = backends.select(args.backend).name
-    search = {"backend": backend, "screen": work.screen, "seconds": work.seconds}
-    search_line = ("Search", f"{backend} backend, {work.screen} screen, {work.seconds:.2f} s")
+    search, search_line = work.describe(backends.select(args.backend).name)
     summary = {**scores, "n_test": len(data.test.y), **read, **settings, **search}
     return summary, fields([*what_was_read, model_line, search_line, *outcome]) + details
 

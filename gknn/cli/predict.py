@@ -48,15 +48,15 @@ def run(args: Namespace) -> None:
         for note in notes:
             aside(f"gknn: note: {note}")
         return
-    backend = backends.select(args.backend).name
-    summary = {"n_rows": job.n_rows, "output": output, "notes": notes, "backend": backend}
+    search, search_line = work.describe(backends.select(args.backend).name)
+    summary = {"n_rows": job.n_rows, "output": output, "notes": notes, **search}
     report = [
         ("Queries", f"{args.queries}, {counted(job.n_rows, 'row')}"),
         *(("Note", note) for note in notes),
-        ("Search", f"{backend} backend, {work.screen} screen, {work.seconds:.2f} s"),
+        search_line,
         ("Saved", output),
     ]
-    show(args, summary | {"screen": work.screen, "seconds": work.seconds}, fields(report))
+    show(args, summary, fields(report))
 
 
 class _Terminal:

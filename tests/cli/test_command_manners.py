@@ -143,7 +143,8 @@ def test_slow_work_shows_a_bar_only_on_a_terminal(capsys, monkeypatch, on_termin
         progress.report("int8", 4.5)
         progress.report("matmul", 1)
     out, err = capsys.readouterr()
-    assert (work.screen, out, "Testing:  40%" in err) == ("int8", "", on_terminal)
+    assert work.describe("numpy")[0]["screen"] == "int8"
+    assert (out, "Testing:  40%" in err) == ("", on_terminal)
 
 
 def test_the_demo_votes_as_a_count_by_hand_does(cli):
