@@ -1,6 +1,7 @@
 """The commands, their options and their help. Nothing heavy is imported here."""
 
 import argparse
+import re
 from collections.abc import Callable
 from typing import Any, NoReturn
 
@@ -47,6 +48,11 @@ _EXAMPLES = {
 
 
 class _Parser(argparse.ArgumentParser):
+    def __init__(self, *args: Any, **options: Any) -> None:
+        super().__init__(*args, **options)
+        # Left to itself, argparse may take values such as -1,2,3 and -1e-3 for options.
+        self._negative_number_matcher = re.compile(r"-\.?\d")
+
     def error(self, message: str) -> NoReturn:
         aside(f"gknn: error: {message} (see {self.prog} --help)")
         self.exit(2)
@@ -149,7 +155,9 @@ def _data(parser: Any) -> None:
     add("--regress", action="store_true", help="predict a number, not a class")
     add("--drop", **_COLUMNS, help="leave these out")
     add("--category", **_COLUMNS, help="treat these as categories, whatever they look like")
-    add("--missing", **_COLUMNS | {"metavar": "VALUE"}, help="such as -999 or unknown: fill these")
+    values = _COLUMNS | {"metavar": "VALUE"}
+    add("--missing", **values, help="such as -999 or unknown: fill these")
+    add("--not-missing", **values, help="such as NA or null: keep these as labels and categories")
     add("--as-typed", action="store_true", help="keep Yes and yes, or 1 and 1.0, apart")
     _text(parser)
 

@@ -7,8 +7,35 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gknn.io.cells import as_numbers, loose, tidy
-from gknn.io.table import listing
+from gknn.io.cells import MISSING, as_numbers, as_text, is_stored_number, loose, tidy
+from gknn.io.table import Choices, listing
+
+
+def kept_markers(column: pa.Array, name: str, choices: Choices) -> tuple[list[str], list[str]]:
+    """Return the markers of a missing cell that are words in this column, and notes on doubts.
+
+    They are those that the user has named, and NA if most other cells are codes such as EU and AS.
+    """
+    if is_stored_number(column):
+        return [], []
+    found = pc.value_counts(column)
+    typed, counts = as_text(found.field("values"), keep=MISSING), np.asarray(found.field("counts"))
+    words = as_text(typed)
+    is_code = np.asarray(pc.match_substring_regex(words, "^[A-Z]{2}$").fill_null(False))
+    mostly_codes = 2 * counts[is_code].sum() > counts[np.asarray(words.is_valid())].sum()
+    present = set(typed.to_pylist())
+    settled = {"?", *choices.missing, *choices.not_missing}
+    doubtful = [word for word in MISSING if word not in settled and word in present]
+    kept, notes = list(choices.not_missing), []
+    if mostly_codes and "NA" not in settled:
+        kept.append("NA")
+    for word in doubtful if as_numbers(words, ".")[1].any() else ():
+        notes.append(
+            f"Read {word} in {name} as a code like the others. If it is not, pass --missing {word}."
+            if word in kept
+            else f"Read {word} in {name} as missing. If it is not, pass --not-missing {word}."
+        )
+    return kept, notes
 
 
 def vocabulary(text: pa.Array, *, as_typed: bool) -> tuple[list[str], list[str]]:

@@ -26,7 +26,10 @@ posix = pytest.mark.skipif(os.name != "posix", reason="needs signals")
         ("evaluate .", "directory"),
         ("evaluate train.csv -k 0", "1 or more, or auto"),
         ("evaluate train.csv -k 181", "k = 181 neighbours from 180 training rows"),
-        ("evaluate train.csv --metric nearest", "Unknown metric 'nearest'"),
+        ("evaluate train.csv --metric nearest", "Unknown metric 'nearest'. --metric takes bray"),
+        ("evaluate train.csv --metric pyfunc", "--metric takes"),
+        ("tune train.csv --metric precomputed", "Pass --scale none"),
+        ("fit train.csv -o i.gknn --metric inner_product --weights distance", "--weights uniform"),
         ("evaluate train.csv --test-size 2", "between 0 and 1"),
         ("evaluate train.csv --test-size 0.999", "leaves none to train on"),
         ("evaluate train.csv --test-labels test.csv", "needs --test"),
@@ -140,7 +143,8 @@ def test_slow_work_shows_a_bar_only_on_a_terminal(capsys, monkeypatch, on_termin
         progress.report("int8", 4.5)
         progress.report("matmul", 1)
     out, err = capsys.readouterr()
-    assert (work.screen, out, "Testing:  40%" in err) == ("int8", "", on_terminal)
+    assert work.describe("numpy")[0]["screen"] == "int8"
+    assert (out, "Testing:  40%" in err) == ("", on_terminal)
 
 
 def test_the_demo_votes_as_a_count_by_hand_does(cli):
@@ -170,3 +174,21 @@ def test_info_fails_if_a_check_does(cli, monkeypatch, agreed):
     result = cli("info --check")
     assert (result.status, "DIFFERS" in result.out) == (not agreed, not agreed)
     assert {"gknn", "instruction set", "cupy"} <= set(cli("info --json").json)
+
+
+@pytest.mark.parametrize(
+    ("typed", "point"),
+    [
+        ("-1,2", [-1, 2]),
+        ("-1, -2", [-1, -2]),
+        ("-1e-3 -.5", [-0.001, -0.5]),
+        ("-1,5 -2,5", [-1.5, -2.5]),
+        ("-999 2 --missing -999", [4, 2]),
+    ],
+)
+def test_a_query_may_be_negative_or_missing(cli, tmp_path, monkeypatch, typed, point):
+    (tmp_path / "t.csv").write_text("a,b,y\n1,5,p\n4,3,q\n9,8,p\n")
+    drawn = []
+    monkeypatch.setattr("gknn.cli.plot.save_picture", lambda ax, _: drawn.extend(ax.collections))
+    assert cli(f"plot t.csv -k 1 -o p.png --query {typed}").status == 0
+    assert [c.get_offsets().tolist() for c in drawn if c.get_gid() == "query"] == [[point]]
