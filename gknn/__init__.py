@@ -29,7 +29,8 @@ def __getattr__(name: str) -> Any:
     if name in ("plot", "dask"):
         return import_module(f"gknn.{name}")
     if name in _HOMES:
-        return getattr(import_module(f"gknn.{_HOMES[name]}"), name)
+        globals()[name] = value = getattr(import_module(f"gknn.{_HOMES[name]}"), name)
+        return value
     raise AttributeError(f"module 'gknn' has no attribute {name!r}")
 
 

@@ -1,21 +1,29 @@
-"""Splits work into slices and runs them on threads that live no longer than the call.
+"""Splits work into slices and runs them on threads.
 
-With no standing pool, forks and callers' own threads need no care.
+A call takes helpers that are idle and starts any more that it needs, so it never queues behind
+another. Helpers end after a moment without work.
 """
 
 import os
 import threading
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from numbers import Integral
+from queue import Empty, SimpleQueue
 from typing import Any, TypeVar
 
 T = TypeVar("T")
-LEAST_SECONDS = 1.5e-4  # of work, that repay the start of a thread
+LEAST_SECONDS = 1e-4  # of work, that repay waking a helper
+IDLE_SECONDS = 0.5
+
+_idle: list[SimpleQueue] = []  # the inboxes of helpers that are waiting
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_idle.clear)
 
 
 def thread_count(n_jobs: int | None) -> int:
     """Turn `n_jobs` into a number of threads: None and -1 mean every usable core, -2 one less."""
-    if n_jobs is not None and (not isinstance(n_jobs, Integral) or n_jobs == 0):
+    if n_jobs is not None and (not isinstance(n_jobs, (int, Integral)) or n_jobs == 0):
         raise ValueError(f"n_jobs must be None or an integer other than 0, not {n_jobs!r}.")
     if n_jobs is not None and n_jobs > 0:
         return int(n_jobs)
@@ -50,11 +58,11 @@ def run(task: Callable[[Any], T], items: Sequence[Any], threads: int) -> list[T]
 
     The calling thread is one of them, so Ctrl-C takes effect when its current item ends.
     """
-    if min(threads, len(items)) <= 1:
-        return [task(item) for item in items]
+    if threads <= 1 or len(items) <= 1:
+        return list(map(task, items))
     results: list[Any] = [None] * len(items)
     waiting = list(range(len(items)))[::-1]
-    errors: list[Exception] = []
+    errors: list[BaseException] = []
 
     def work() -> None:
         try:
@@ -64,17 +72,40 @@ def run(task: Callable[[Any], T], items: Sequence[Any], threads: int) -> list[T]
                 except IndexError:
                     return
                 results[i] = task(items[i])
-        except Exception as error:
+        except BaseException as error:
             errors.append(error)
         finally:
             waiting.clear()
 
-    others = [threading.Thread(target=work, daemon=True) for _ in items[1:threads]]
-    for thread in others:
-        thread.start()
+    done: SimpleQueue = SimpleQueue()
+    for _ in items[1:threads]:
+        _helper().put((work, done))
     work()
-    for thread in others:
-        thread.join()
+    for _ in items[1:threads]:
+        done.get()
     if errors:
         raise errors[0]
     return results
+
+
+def _helper() -> SimpleQueue:
+    """Return the inbox of a thread that has nothing else to do."""
+    with suppress(IndexError):
+        return _idle.pop()
+    inbox: SimpleQueue = SimpleQueue()
+    threading.Thread(target=_help, args=[inbox], name="gknn", daemon=True).start()
+    return inbox
+
+
+def _help(inbox: SimpleQueue) -> None:
+    while True:
+        try:
+            work, done = inbox.get(timeout=IDLE_SECONDS)
+        except Empty:
+            with suppress(ValueError):  # a caller has just taken this helper
+                return _idle.remove(inbox)
+            continue
+        work()
+        del work  # and with it, the caller's arrays
+        _idle.append(inbox)
+        done.put(None)

@@ -13,12 +13,16 @@ Array = Any  # a NumPy or CuPy array
 
 def namespace(array: Any) -> ModuleType:
     """Return CuPy for one of its arrays, and NumPy for anything else."""
+    if type(array) is np.ndarray:
+        return np
     cupy = sys.modules.get("cupy")
     return cupy if cupy is not None and isinstance(array, cupy.ndarray) else np
 
 
 def as_array(data: Any) -> Array:
     """View `data` as an array, on the device where it already is."""
+    if type(data) is np.ndarray:
+        return data
     if tensors.is_torch(data) or tensors.is_jax(data):
         return tensors.view(data)
     return data if namespace(data) is not np else np.asanyarray(data)
@@ -44,6 +48,8 @@ def like(result: Array, given: Any) -> Any:
 
     Text and other objects stay on the host. JAX would narrow float64, so it gets CuPy or NumPy.
     """
+    if type(result) is type(given) is np.ndarray:
+        return result
     if result.dtype.kind not in "biuf" or result.dtype.itemsize > 8:
         return result
     if tensors.is_torch(given):
@@ -58,6 +64,8 @@ def like(result: Array, given: Any) -> Any:
 
 def kind_of(given: Any) -> Any:
     """Return something that `like` treats as it does `given`, and that holds none of its memory."""
+    if type(given) is np.ndarray:
+        return None
     if tensors.is_torch(given):
         return given.new_empty(0)
     if tensors.is_jax(given) and tensors.is_shared_with_cupy(given):

@@ -1,5 +1,6 @@
 """Refuses input that has no answer, naming the cause."""
 
+from collections.abc import Iterable
 from numbers import Integral
 from typing import Any, NamedTuple
 
@@ -19,9 +20,10 @@ class Span(NamedTuple):
     largest: float
 
     @staticmethod
-    def of(spans: "list[Span]") -> "Span":
+    def of(spans: "Iterable[Span]") -> "Span":
         """Return the span of several arrays together."""
-        return Span(min(s.smallest for s in spans), max(s.largest for s in spans))
+        smallest, largest = zip(*spans, strict=True)
+        return Span(min(smallest), max(largest))
 
 
 def as_rows(data: Any, name: str, width: int | None = None) -> Array:
@@ -110,7 +112,7 @@ def _first(rows: Array, marked: np.ndarray, first_row: int) -> tuple[Any, str]:
 
 def check_count(value: Any, name: str) -> int:
     """Return `value` as an int, if it is a whole number of 1 or more."""
-    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < 1:
+    if isinstance(value, bool) or not isinstance(value, (int, Integral)) or int(value) < 1:
         raise ValueError(f"{name} must be a whole number of 1 or more, not {value!r}.")
     return int(value)
 

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gknn.backends import Array, namespace, widen
+from gknn.core import sampling
 from gknn.threads import slices
 
 SAMPLE = 512
@@ -24,7 +25,7 @@ class Crowds(NamedTuple):
 def crowd_sizes(values: Array, room: int) -> Crowds:
     """Estimate, from a sample, how many copies the rows have."""
     xp, n = namespace(values), len(values)
-    picks = np.unique(np.random.default_rng(0).integers(n, size=SAMPLE))
+    picks = sampling.picks(n, SAMPLE)
     marks = xp.sort(_fingerprints(values[xp.asarray(picks)], room))
     others = xp.searchsorted(marks, marks, side="right") - xp.searchsorted(marks, marks) - 1
     common = xp.sort(others)[-max(1, len(picks) // 20)]
@@ -48,6 +49,6 @@ def earlier_copies(values: Array, room: int) -> Array:
 
 def _fingerprints(values: Array, room: int) -> Array:
     xp, d = namespace(values), values.shape[1]
-    weights = xp.asarray(np.random.default_rng(0).uniform(1, 2, d))
+    weights = xp.asarray(1 + sampling.fractions(d))
     pieces = slices(len(values), room / (8 * d))
     return xp.concatenate([xp.einsum("ij,j->i", widen(values[p]), weights) for p in pieces])

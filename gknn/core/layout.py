@@ -10,7 +10,7 @@ from gknn.backends import Array, move, namespace
 
 def is_sparse(data: Any) -> bool:
     """Tell whether `data` is a SciPy sparse matrix or array, without importing SciPy."""
-    sparse = sys.modules.get("scipy.sparse")
+    sparse = None if type(data) is np.ndarray else sys.modules.get("scipy.sparse")
     return sparse is not None and sparse.issparse(data)
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import cached_property
 from math import log2
 from typing import Any
 
@@ -27,22 +28,20 @@ class Metric:
     n_features: int | None = None  # the only width that it can measure
     takes: tuple[str, ...] = ()  # the names of its parameters
     params: dict[str, Any] = field(default_factory=dict, compare=False)  # as given, or learned
-    function: Callable[[Any, Any], float] | None = (
-        None  # called on each pair, for want of a formula
-    )
+    function: Callable[[Any, Any], float] | None = None  # for want of a formula
     sparse: bool = False  # it is applied to sparse rows
 
-    @property
+    @cached_property
     def is_precomputed(self) -> bool:
         """Whether a query is its own list of distances, one for each row."""
         return self.name == "precomputed"
 
-    @property
+    @cached_property
     def is_dense_formula(self) -> bool:
         """Whether it is a formula over dense rows. Any other metric runs on the host."""
         return bool(self.formula.terms) and not self.sparse
 
-    @property
+    @cached_property
     def is_dot_product(self) -> bool:
         """Whether its order is the Euclidean one in dense coordinates; see `screens.space`."""
         return self.is_dense_formula and self.formula.terms in ((f.squared_gap,), (f.product,))

@@ -42,7 +42,7 @@ def resolve(
             value = LEARN[key](whole or covariance.in_pieces(X))
         given[key] = _numbers(value, key, X.shape[1:] * (2 if key == "VI" else 1))
         metric = APPLY[key](metric, given[key], X)
-    return replace(metric, params=given, sparse=is_sparse(X))
+    return replace(metric, params=given, sparse=is_sparse(X)) if given or is_sparse(X) else metric
 
 
 def _look_up(name: Any, p: Any, params: dict[str, Any]) -> tuple[Metric, dict[str, Any]]:

@@ -94,7 +94,7 @@ def check_choice(value: Any, name: str, choices: Collection[str | None]) -> None
 
 def is_number(value: Any) -> bool:
     """Tell whether `value` is one real number."""
-    return isinstance(value, Real) and not isinstance(value, bool)
+    return isinstance(value, (int, float, Real)) and not isinstance(value, bool)
 
 
 def read_metric(metric: Any, p: Any, params: Any) -> tuple[Any, dict[str, Any]]:

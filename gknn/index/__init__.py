@@ -153,13 +153,13 @@ class Index:
         """
         k = check_k(k, len(self), Q is None)
         with self.backend.active():
-            queries, delicate = self._queries(Q)
+            resources = self._resources()
+            queries, delicate = self._queries(Q, resources)
             if self.metric.is_precomputed and is_sparse(queries):
                 _check_graph(queries, k + (Q is None))
-            found = self._search(queries, delicate, k + (Q is None))
+            found = self._search(queries, delicate, k + (Q is None), resources)
             if Q is None:
                 own = namespace(found.rows).arange(len(self))
-                resources = self._resources()
                 found = without_self(found, own, resources.tile_bytes, resources.threads)
             given = self._kind if Q is None else Q
             return like(found.distances, given), like(found.rows, given)
@@ -176,26 +176,34 @@ class Index:
     def pairs_within(self, Q: Any, radius: Any) -> Pairs:
         """Return what `within` does, laid end to end as in a CSR matrix."""
         with self.backend.active():
-            queries, delicate = self._queries(Q)
-            xp, resources = namespace(queries), self._resources()
+            resources = self._resources()
+            queries, delicate = self._queries(Q, resources)
+            xp = namespace(queries)
             radii = move(self._check_radius(radius, queries.shape[0]), xp)
 
             def search(numbers: Array, k: int) -> Found:
-                return self._search(queries[numbers], delicate, k, radii[numbers])
+                return self._search(queries[numbers], delicate, k, resources, radii[numbers])
 
             query_bytes = self._query_cells(queries) * queries.dtype.itemsize
             memory = resources.memory // 4
             pairs = gather(search, radii, len(self), query_bytes, memory, Q is None, xp)
             return Pairs(*(like(array, self._kind if Q is None else Q) for array in pairs))
 
-    def _search(self, queries: Array, delicate: bool, k: int, radii: Array | None = None) -> Found:
+    def _search(
+        self,
+        queries: Array,
+        delicate: bool,
+        k: int,
+        resources: Resources,
+        radii: Array | None = None,
+    ) -> Found:
         """Search every block. Results are made where the queries are."""
-        backend, resources = self.backend, self._resources()
+        backend = self.backend
         xp, home, m = backend.xp, namespace(queries), queries.shape[0]
         parts, n_rows, first_row = self._parts, len(self), 0
         result = Found.empty(m, k, home)
         # Half of the memory is for a batch and its results, and half for the screen.
-        resources = resources._replace(memory=resources.memory // 2)
+        resources = Resources(backend, resources.threads, resources.memory // 2)
         query_bytes = 24 * self._query_cells(queries) + 64
 
         for part in parts:
@@ -242,11 +250,10 @@ class Index:
 
     def _part(self, rows: Array) -> Part:
         resources = self._resources()
-        unlimited = self.params["memory_limit"] is None
-        room = self.backend.capacity() if unlimited else resources.memory
+        room = None if self.params["memory_limit"] is None else resources.memory
         return Part(rows, self.metric, self.params["algorithm"], resources, room)
 
-    def _queries(self, Q: Any) -> tuple[Array, bool]:
+    def _queries(self, Q: Any, resources: Resources) -> tuple[Array, bool]:
         """Return the checked queries, and whether they are delicate."""
         if (width := self.metric.n_features) not in (None, self.n_features):
             raise ValueError(
@@ -260,7 +267,7 @@ class Index:
         queries = as_rows(Q, "Q", self.n_features)
         if namespace(queries) is not np:
             queries = self.backend.put(queries)
-        span = inspect(queries, "Q", self.metric, self._resources())
+        span = inspect(queries, "Q", self.metric, resources)
         return queries, self.metric.is_delicate(span)
 
     def _check_radius(self, radius: Any, n_queries: int) -> np.ndarray:

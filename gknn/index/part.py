@@ -2,6 +2,7 @@
 
 import mmap
 from collections.abc import Iterator
+from functools import cache
 from types import ModuleType
 
 import numpy as np
@@ -15,7 +16,7 @@ from gknn.core.points import Points
 from gknn.core.sparse import SparsePoints
 from gknn.index.block import Block
 from gknn.screens.base import Job, Resources
-from gknn.threads import run, slices
+from gknn.threads import run, shares, slices
 
 
 def inspect(
@@ -26,21 +27,22 @@ def inspect(
     room = min(resources.tile_bytes, 1 << 19) if on_host else resources.tile_bytes
     pieces = slices(rows.shape[0], rows.shape[0] * room / max(1, stored(rows).nbytes))
     check_piece = check_distances if metric.is_precomputed else check_values
-    if len(pieces) == 1 and copy_to is None:
-        return check_piece(rows, name, 0, metric.allow_nan)
 
-    def check(some: slice) -> list[Span]:
-        spans = []
-        for piece in pieces[some]:
-            # The check waits for a GPU, so the copy is over before the caller can edit the rows.
-            if copy_to is not None:
-                with np.errstate(over="ignore"):
-                    copy_to[piece] = move(rows[piece], namespace(copy_to))
-            spans.append(check_piece(rows[piece], name, piece.start, metric.allow_nan))
-        return spans
+    def check(piece: slice) -> Span:
+        some = rows if len(pieces) == 1 else rows[piece]
+        # The check waits for a GPU, so the copy is over before the caller can edit the rows.
+        if copy_to is not None:
+            with np.errstate(over="ignore"):
+                copy_to[piece] = move(some, namespace(copy_to))
+        return check_piece(some, name, piece.start, metric.allow_nan)
 
-    spans = run(check, slices(len(pieces), 16), resources.threads if on_host else 1)
-    return Span.of([span for some in spans for span in some])
+    def check_run(some: slice) -> Span:  # each thread keeps to pages of its own
+        return Span.of(map(check, pieces[some]))
+
+    if len(pieces) == 1:
+        return check(pieces[0])
+    threads = resources.threads if on_host and len(pieces) > 3 else 1
+    return Span.of(run(check_run, shares(len(pieces), 16, threads), threads))
 
 
 def prepare(rows: Array, metric: Metric, on_cpu: bool) -> Array:
@@ -56,6 +58,7 @@ def points_of(rows: Array, metric: Metric, delicate: bool) -> Points:
     return (SparsePoints if is_sparse(rows) else Points).of(rows, metric, delicate)
 
 
+@cache
 def stored_dtype(dtype: np.dtype, on_cpu: bool) -> np.dtype:
     """Return the dtype to keep rows in. The CPU's kernels are compiled for just three."""
     choices = (np.uint8, np.float32) if on_cpu else (np.uint8, np.float16, np.float32)
@@ -73,13 +76,16 @@ class Part:
     """Checked rows that nobody else can edit."""
 
     def __init__(
-        self, rows: Array, metric: Metric, algorithm: str, resources: Resources, room: int
+        self, rows: Array, metric: Metric, algorithm: str, resources: Resources, room: int | None
     ) -> None:
-        """Keep `rows`. A memory map, or rows too many for the device, stream in `room` bytes."""
+        """Keep `rows`. A memory map, or rows too many for the device, stream in `room` bytes.
+
+        By default, that is the backend's capacity.
+        """
         self.metric, self.algorithm, self.delicate = metric, algorithm, False
         self.rows, self.is_mapped = rows, is_mapped(rows) and not metric.sparse
-        job = Job(self._load(slice(1), resources).points, 1, 1, False, resources)
-        screens.check_algorithm(algorithm, job)
+        if algorithm not in screens.HINTS:
+            screens.check_algorithm(algorithm, self._sample(resources))
 
         copy = None
         if metric.sparse:
@@ -89,9 +95,9 @@ class Part:
             self._cuts = weighted_slices(np.diff(self.rows.indptr) + 128, most)
             self._streams = False
         else:
-            xp, most = self._place(job, room)
+            xp, most = self._place(resources, room)
             if not self.is_mapped:
-                copy = xp.empty(rows.shape, stored_dtype(rows.dtype, job.on_cpu))
+                copy = xp.empty(rows.shape, stored_dtype(rows.dtype, resources.backend.xp is np))
             self._cuts = slices(len(self), min(most, 1 << 30))  # screens number rows in 32 bits
             self._streams = most < len(self)
         if metric.is_precomputed:  # the queries hold the distances, so these rows are never read
@@ -111,19 +117,24 @@ class Part:
         self._kept = self._kept or list(loaded)
         return iter(self._kept)
 
-    def _place(self, job: Job, room: int) -> tuple[ModuleType, float]:
+    def _sample(self, resources: Resources) -> Job:
+        """Return a job on the first row, which shows the screens that can serve."""
+        return Job(self._load(slice(1), resources).points, 1, 1, False, resources)
+
+    def _place(self, resources: Resources, room: int | None) -> tuple[ModuleType, float]:
         """Return where a copy of dense rows belongs, and how many of them a block can hold."""
-        backend, (n, d), sample = job.resources.backend, self.rows.shape, job.points
-        if job.on_cpu and not self.is_mapped:
+        backend, (n, d) = resources.backend, self.rows.shape
+        if backend.xp is np and not self.is_mapped:
             return np, n
-        dtype = stored_dtype(self.rows.dtype, job.on_cpu)
+        job = self._sample(resources)
+        dtype, sample = stored_dtype(self.rows.dtype, job.on_cpu), job.points
         built = max(s.row_bytes(sample.n_features) for s in screens.SCREENS if s.serves(job))
         own = d * dtype.itemsize + (8 * sample.n_features if self.metric.embed else 0)
         if not self.is_mapped and n * (own + built) <= backend.capacity():
             return backend.xp, n
         if job.on_cpu and self.rows.dtype == dtype and self.rows.flags.c_contiguous:
             own -= d * dtype.itemsize  # it is read in place
-        return np, room / (built + 32 + (own if job.on_cpu else 2 * own))
+        return np, (room or backend.capacity()) / (built + 32 + (own if job.on_cpu else 2 * own))
 
     def _load(self, cut: slice, resources: Resources) -> Block:
         backend = resources.backend

@@ -34,9 +34,7 @@ HINTS = ("auto", "brute", "kd_tree", "ball_tree")  # scikit-learn's names leave 
 
 
 def check_algorithm(algorithm: str, job: Job) -> None:
-    """Refuse an `algorithm` that is unknown, or does not serve the metric and backend of `job`."""
-    if algorithm in HINTS:
-        return
+    """Refuse an `algorithm` that names no screen for the metric and backend of `job`."""
     names = dict.fromkeys(screen.name for screen in SCREENS if screen.serves(job))
     if not isinstance(algorithm, str) or algorithm not in names:
         raise ValueError(
@@ -65,10 +63,10 @@ def choose(
     able = [screen for screen in later if screen.serves(job)]
 
     def ranked(some: Iterable[type[Screen]]) -> list[tuple[float, type[Screen], float]]:
-        costs = ((screen, screen.cost(job)) for screen in some)
-        works = [
-            (c.build * (s not in built) + job.n_queries * c.query, s, c.query) for s, c in costs
-        ]
+        works = []
+        for screen in some:
+            build, query = screen.cost(job)
+            works.append((build * (screen not in built) + job.n_queries * query, screen, query))
         return sorted(works, key=itemgetter(0))
 
     if algorithm not in HINTS and (named := ranked(s for s in able if s.name == algorithm)):

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gknn.core import sampling
 from gknn.screens.cpu.jit import Vector, helper, inlined, kernel, larger, plus
 from gknn.screens.cpu.rows import Rows, read_row
 
@@ -48,9 +49,8 @@ def find_cells(source: Rows, width: int, dual: int) -> Cells:
 
 
 def _learn(source: Rows, width: int, dual: int, n_samples: int, worthwhile: float) -> Cells:
-    n, random = len(source.values), np.random.default_rng(0)
-    picks = random.integers(n, size=n_samples)
-    signs, scratch = random.integers(2, size=width) * 2.0 - 1, np.empty(width)
+    picks = (sampling.fractions(n_samples) * len(source.values)).astype(np.int64)
+    signs, scratch = np.where(sampling.fractions(width) < 0.5, -1.0, 1.0), np.empty(width)
     sketches = np.empty((n_samples, SKETCH))
     _sketch_rows(source, picks, signs, scratch, sketches)
 

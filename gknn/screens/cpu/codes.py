@@ -52,7 +52,9 @@ def encode_rows(shape: Any, source: Rows, resources: Resources) -> tuple[Cells, 
     n, width = len(source.values), source.values.shape[1] + bool(len(source.lifts))
     cells, steps = find_cells(source, width, 1 if shape.norm == CHEBYSHEV else 2), -(-width // 4)
     unsorted, tops = np.empty(n, np.int64), np.empty(n)
-    most = min((1 << 20) / width, max(n / (4 * resources.threads), 2048))  # rows in a task
+    most = min(
+        (1 << 20) / width, max(n / (2 * resources.threads), (1 << 16) / width)
+    )  # rows in a task
 
     def survey(some: slice) -> None:
         scratch = np.empty(width), np.empty(SKETCH)
@@ -90,8 +92,7 @@ def _zones(shape: Any, keys: Vector, n_cells: int) -> Vector:
     doubled again beyond the usual. Clipping a query costs the Manhattan bound nothing, so its
     innermost zone can be the tighter.
     """
-    firsts = np.append(np.searchsorted(keys, np.arange(n_cells) << CELL_BIT), len(keys))
-    firsts = firsts[np.diff(firsts, prepend=-1) > 0]
+    firsts = np.array(sorted(set(keys.searchsorted(np.arange(n_cells + 1) << CELL_BIT).tolist())))
     if shape.norm == EUCLIDEAN:
         return firsts
     fifths = 1 if shape.norm == MANHATTAN else 4

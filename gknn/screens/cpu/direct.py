@@ -7,7 +7,7 @@ from gknn.core import formulas
 from gknn.core.points import Points
 from gknn.core.topk import Found
 from gknn.screens.base import Cost, Job, Resources, Screen
-from gknn.threads import run, slices
+from gknn.threads import run, shares, worth_threads
 
 
 class Direct(Screen):
@@ -50,9 +50,8 @@ class Direct(Screen):
                 *found.pick(batch),
             )
 
-        cells = len(points) * (points.n_features + 6)
-        most = min(128, 1e8 / cells + 8, resources.tile_bytes / (8 * (points.n_features + found.k)))
-        run(
-            answer, slices(m, min(most, max(m / resources.threads, 1e6 / cells))), resources.threads
-        )
+        seconds = len(points) * (points.n_features + 6) * 2e-10
+        fitting = resources.tile_bytes / (8 * (points.n_features + found.k))
+        threads = worth_threads(m * seconds, resources.threads)
+        run(answer, shares(m, min(128, 0.02 / seconds + 8, fitting), threads), threads)
         return np.arange(0)

@@ -47,6 +47,7 @@ def features() -> frozenset[str]:
     return frozenset(feature[1:] for feature in listed.split(",") if feature.startswith("+"))
 
 
+@cache
 def instruction_set() -> InstructionSet:
     """Return the best one that this processor has."""
     return next((isa for isa in INSTRUCTION_SETS if isa.feature in features()), PORTABLE)

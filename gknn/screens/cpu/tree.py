@@ -16,7 +16,7 @@ from gknn.backends import Array
 from gknn.core.points import Points
 from gknn.core.topk import Found
 from gknn.screens.base import Cost, Job, Resources, Screen
-from gknn.threads import run, slices
+from gknn.threads import run, shares, slices, worth_threads
 
 MOST_FEATURES = 16
 SLACK = 1 + 2.0**-40
@@ -88,6 +88,6 @@ class Tree(Screen):
             descent.search(self.formula, p, self.nodes, *todo, *scratch, *found)
 
         seconds = self.cost(Job(self.points, m, k, False, resources)).query * threads
-        most = min(4096, 0.02 / seconds + 1, max(m / (2 * threads), 3e-4 / seconds))
-        run(answer, slices(m, most), threads)
+        threads = worth_threads(m * seconds, threads)
+        run(answer, shares(m, min(4096, 0.02 / seconds), threads), threads)
         return np.arange(0)
