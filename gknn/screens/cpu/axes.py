@@ -18,7 +18,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gknn.screens.cpu.jit import Vector, aligned, helper, kernel, plus
+from gknn.screens.cpu.jit import Vector, aligned, helper, kernel, plus_product
 from gknn.screens.cpu.panels import GROUP, layout, multiply, narrow
 from gknn.screens.cpu.rows import Rows, read_row
 from gknn.screens.space import Space
@@ -107,7 +107,7 @@ def find_axes(space: Space, threads: int) -> Axes | None:
 def _dot(a: Vector, b: Vector) -> float:
     total = 0.0
     for j in range(len(a)):
-        total = plus(total, np.float64(a[j]) * b[j])
+        total = plus_product(total, a[j], b[j])
     return total
 
 
@@ -117,7 +117,8 @@ def _orthonormalise(rows: Vector) -> None:
     for i in range(len(rows)):
         row = rows[i]
         for least in (1e-200, 0.25):
-            for earlier in rows[:i]:
+            for e in range(i):
+                earlier = rows[e]
                 along = _dot(row, earlier)
                 for j in range(len(row)):
                     row[j] -= along * earlier[j]

@@ -10,13 +10,23 @@ from typing import NamedTuple
 import numpy as np
 
 from gknn.core import sampling
-from gknn.screens.cpu.jit import Vector, helper, inlined, kernel, larger, plus
+from gknn.screens.cpu.jit import (
+    Vector,
+    helper,
+    inlined,
+    kernel,
+    larger,
+    plus_product,
+    signed,
+    unsigned,
+)
 from gknn.screens.cpu.rows import Rows, read_row
 
 SKETCH = 32  # features in a sketch
 ROWS_PER_SAMPLE = 24
 FIRST_SAMPLES, MOST_SAMPLES = 1536, 16384
 FEWEST_ROWS = 2048  # for more than one cell
+ABREAST = 32  # rows that go down the tree together
 LEAST_TO_SPLIT = 20  # samples
 WORTHWHILE = 0.4  # a node is split if its leaves hold less than this share of its scatter
 LEFT, FIRST, LAST, CELL = range(4)  # of a node; its right child follows its left
@@ -75,21 +85,9 @@ def offset_sizes(point: Vector, centre: Vector) -> tuple[float, float]:
     squares = top = 0.0
     for j in range(len(point)):
         gap = point[j] - centre[j]
-        squares = plus(squares, gap * gap)
+        squares = plus_product(squares, gap, gap)
         top = larger(top, abs(gap))
     return np.sqrt(squares), top
-
-
-@inlined
-def cell_of(cells: Cells, point: Vector, sketch: Vector) -> int:
-    """Send `point` down the tree."""
-    if len(cells.centres) == 1:
-        return 0
-    _sketch(point, cells.signs, sketch)
-    node = 0
-    while cells.nodes[node, CELL] < 0:
-        node = cells.nodes[node, LEFT] + (_height(cells.planes[node], sketch) > 0)
-    return cells.nodes[node, CELL]
 
 
 @helper
@@ -111,11 +109,47 @@ def mark_reached(cells: Cells, point: Vector, radius: float, sketch: Vector, out
             out[left], out[left + 1] = height <= radius, -height <= radius
 
 
+def locate(cells: Cells, source: Rows, some: slice) -> Vector:
+    """Return the cell of each of `some` rows."""
+    homes = np.zeros(some.stop - some.start, np.int16)
+    if len(cells.centres) > 1:
+        scratch = (
+            np.empty(len(cells.signs)),
+            np.empty((ABREAST, SKETCH)),
+            np.empty((2, ABREAST), int),
+        )
+        _descend(cells, source, some.start, homes, *scratch)
+    return homes
+
+
 @kernel
-def locate(cells: Cells, points: Vector, sketch: Vector, homes: Vector) -> None:
-    """Find the cell of each of `points`."""
-    for i in range(len(points)):
-        homes[i] = cell_of(cells, points[i], sketch)
+def _descend(
+    cells: Cells,
+    source: Rows,
+    first: int,
+    homes: Vector,
+    point: Vector,
+    sketches: Vector,
+    at: Vector,
+) -> None:
+    """Send rows down the tree many at once, so that none waits for its own last step."""
+    nodes, going = at[0], at[1]
+    for start in range(0, len(homes), ABREAST):
+        n_going = min(ABREAST, len(homes) - start)
+        for i in range(n_going):
+            read_row(source, first + start + i, point)
+            _sketch(point, cells.signs, sketches[i])
+            nodes[i], going[i] = 0, i
+        while n_going:
+            still = unsigned(0)
+            for j in range(n_going):
+                i = unsigned(going[j])
+                node = unsigned(nodes[i])
+                nodes[i] = cells.nodes[node, LEFT] + (_height(cells.planes[node], sketches[i]) > 0)
+                homes[start:][i] = cell = cells.nodes[unsigned(nodes[i]), CELL]
+                going[still] = i
+                still += unsigned(cell < 0)
+            n_going = signed(still)
 
 
 @inlined
@@ -132,7 +166,7 @@ def _sketch(point: Vector, signs: Vector, out: Vector) -> None:
 def _height(plane: Vector, sketch: Vector) -> float:
     height = 0.0
     for j in range(len(sketch)):
-        height = plus(height, plane[j] * sketch[j])
+        height = plus_product(height, plane[j], sketch[j])
     return height - plane[SKETCH]
 
 

@@ -7,10 +7,9 @@ import numpy as np
 from gknn.screens.base import Resources
 from gknn.screens.cpu import tiles as t
 from gknn.screens.cpu.cells import (
-    SKETCH,
     Cells,
-    cell_of,
     find_cells,
+    locate,
     offset_sizes,
 )
 from gknn.screens.cpu.int8 import CHEBYSHEV, EUCLIDEAN, MANHATTAN
@@ -22,6 +21,7 @@ from gknn.screens.cpu.jit import (
     kernel,
     larger,
     plus,
+    plus_product,
     prefetch,
     signed,
     unsigned,
@@ -57,8 +57,8 @@ def encode_rows(shape: Any, source: Rows, resources: Resources) -> tuple[Cells, 
     )  # rows in a task
 
     def survey(some: slice) -> None:
-        scratch = np.empty(width), np.empty(SKETCH)
-        _survey(shape, source, cells, some.start, unsorted[some], tops[some], *scratch)
+        homes, point = locate(cells, source, some), np.empty(width)
+        _survey(shape, source, cells, some.start, homes, unsorted[some], tops[some], point)
 
     run(survey, slices(n, most), resources.threads)
     keys = np.empty_like(unsorted)
@@ -129,15 +129,15 @@ def _survey(
     source: Rows,
     cells: Cells,
     first: int,
+    homes: Vector,
     keys: Vector,
     tops: Vector,
     point: Vector,
-    sketch: Vector,
 ) -> None:
     """Give each row its key, and note its widest gap from its centre."""
     for i in range(len(keys)):
         read_row(source, first + i, point)
-        cell = cell_of(cells, point, sketch)
+        cell = signed(homes[i])
         size, tops[i] = size_of(shape, point, cells.centres[cell])
         keys[i] = cell << CELL_BIT | np.float64(size).view(np.int64) >> 43 << SIZE_BIT | first + i
 
@@ -164,8 +164,8 @@ def _round(
         if shape.norm == CHEBYSHEV:
             error = larger(error, miss)
         else:
-            error = plus(error, miss * miss if shape.norm == EUCLIDEAN else miss)
-        total, squares = plus(total, level), plus(squares, level * level)
+            error = plus_product(error, miss, miss if shape.norm == EUCLIDEAN else 1.0)
+        total, squares = plus(total, level), plus_product(squares, level, level)
     return (np.sqrt(error) if shape.norm == EUCLIDEAN else error), excess, total, squares
 
 
@@ -205,6 +205,8 @@ def _encode_tiles(
         for lane in range(shape.rows):
             coming = places[min(tile * shape.rows + lane + ahead, len(places) - 1)]
             prefetch(source.values[max(coming, 0)])
+            if len(source.lengths):
+                prefetch(source.lengths[max(coming, 0) :][:1])
             if codes.rows[tile, lane] >= 0:  # padding repeats the last row's codes
                 read_row(source, codes.rows[tile, lane], point)
             size, _ = size_of(shape, point, centre)

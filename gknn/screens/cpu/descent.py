@@ -39,19 +39,10 @@ class Scratch(NamedTuple):
 
 
 def _emit_total(context: Any, b: ir.IRBuilder, formula: Any, p: Any, q: list, x: list) -> ir.Value:
-    """Emit `core.points.fold` of the formula's term, unrolled."""
-    definition, real = formula.values["formula"], types.float64
-
-    def apply(function: Any, *values: ir.Value) -> ir.Value:
-        return context.compile_internal(b, function, real(*[real] * len(values)), values)
-
-    def combine(u: ir.Value, v: ir.Value) -> ir.Value:
-        return b.select(b.fcmp_ordered(">", u, v), u, v) if definition.peak else b.fadd(u, v)
-
-    terms = [apply(definition.terms[0], *pair, p) for pair in zip(q, x, strict=True)]
-    while half := len(terms) // 2:
-        terms = [*map(combine, terms[:half], terms[-half:]), *terms[half:-half]]
-    return terms[0]
+    """Emit the total of the formula's term."""
+    term, kind = formula.values["formula"].terms[0], types.float64(*[types.float64] * 3)
+    terms = [context.compile_internal(b, term, kind, (*pair, p)) for pair in zip(q, x, strict=True)]
+    return exact.emit_fold(b, formula, terms)
 
 
 @intrinsic

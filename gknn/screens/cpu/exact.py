@@ -4,6 +4,9 @@ from functools import cache
 from typing import Any
 
 import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
 from numba.extending import overload
 
 from gknn.core import formulas
@@ -15,9 +18,14 @@ from gknn.screens.cpu.jit import (
     Vector,
     frozen,
     inlined,
+    intrinsic,
     kernel,
+    load,
+    unpack,
 )
 from gknn.threads import run, slices
+
+UNROLLED = 16
 
 
 @cache
@@ -83,12 +91,45 @@ def total_up(formula: Any, p: float, a: Vector, b: Vector, lanes: int, totals: V
         for i in range(half, len(a) - half):
             out[i] = term(formula, t, a[i], np.float64(b[i]), p)
         width -= width // 2
-        while width > 1:
+        while width > (UNROLLED if lanes == 1 else 1):
             half = width // 2
             far = out[(width - half) * lanes :]
             for i in range(half * lanes):
                 out[i] = combine(formula, out[i], far[i])
             width -= half
+        if lanes == 1:
+            out[0] = _fold_few(formula, out, width)
+
+
+def emit_fold(b: ir.IRBuilder, formula: Any, terms: list[ir.Value]) -> ir.Value:
+    """Emit `core.measure.fold`, unrolled."""
+
+    def combine(u: ir.Value, v: ir.Value) -> ir.Value:
+        is_peak = formula.values["peak"]
+        return b.select(b.fcmp_ordered(">", u, v), u, v) if is_peak else b.fadd(u, v)
+
+    while half := len(terms) // 2:
+        terms = [*map(combine, terms[:half], terms[-half:]), *terms[half:-half]]
+    return terms[0]
+
+
+@intrinsic
+def _fold_few(_: Any, formula: Any, terms: Any, count: Any) -> Any:
+    """Fold up to `UNROLLED` terms in registers."""
+
+    def emit(context: Any, b: ir.IRBuilder, signature: Any, arguments: Any) -> ir.Value:
+        _, terms, count = unpack(context, b, signature, arguments)
+        total, end = cgutils.alloca_once_value(b, load(b, terms, 0)), b.append_basic_block()
+        switch = b.switch(count, end)
+        for n in range(2, UNROLLED + 1):
+            switch.add_case(n, case := b.append_basic_block())
+            b.position_at_end(case)
+            b.store(emit_fold(b, formula, [load(b, terms, i) for i in range(n)]), total)
+            b.branch(end)
+        b.position_at_end(end)
+        return b.load(total)
+
+    return types.float64(formula, terms, types.int64), emit
 
 
 @inlined

@@ -96,6 +96,8 @@ class Int8(Screen):
                 source, self.axes, self.tails = rows.Rows.of(heads), found, tails
                 self.stretch = found.scale * (1 + found.slip)
         self.cells, self.codes = codes.encode_rows(self.shape, source, resources)
+        if self.axes is not None:
+            self.tails = self.tails[self.codes.rows.ravel()]
         self.width = self.cells.centres.shape[1]
 
     @classmethod
@@ -172,9 +174,7 @@ class Int8(Screen):
                 points, placed.tails[some], lengths = self.axes.project(rows.Rows.of(points), 1)
                 placed.slips[some] = 2 * self.axes.slip * lengths + axes.UNDERFLOW
             placed.points[some] = points
-            cells.locate(
-                self.cells, placed.points[some], np.empty(cells.SKETCH), placed.homes[some]
-            )
+            placed.homes[some] = cells.locate(self.cells, rows.Rows.of(placed.points), some)
 
         threads = worth_threads(m * self.space.width * 1e-9, resources.threads)
         run(place, slices(m, resources.tile_bytes / 8 / self.space.width), threads)

@@ -182,6 +182,18 @@ def plus(_: Any, total: Any, term: Any) -> Any:
 
 
 @intrinsic
+def plus_product(_: Any, total: Any, a: Any, b: Any) -> Any:
+    """Return `plus(total, a * b)`, in one instruction where there is one."""
+
+    def emit(_: Any, builder: ir.IRBuilder, __: Any, arguments: Any) -> ir.Value:
+        result = call(builder, "llvm.fmuladd.f64", F64, *arguments[1:], arguments[0])
+        result.fastmath.update(("reassoc", "nsz"))
+        return result
+
+    return types.float64(types.float64, types.float64, types.float64), emit
+
+
+@intrinsic
 def larger(_: Any, a: Any, b: Any) -> Any:
     """Return `max(a, b)` of two floats that are not NaN, in a form that vectorises in a loop."""
 

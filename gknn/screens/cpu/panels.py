@@ -13,7 +13,7 @@ from numba.core import cgutils
 
 from gknn.screens.cpu import jit
 from gknn.screens.cpu.isa import instruction_set
-from gknn.screens.cpu.jit import I64, Vector, inlined, intrinsic, plus
+from gknn.screens.cpu.jit import I64, Vector, inlined, intrinsic, plus_product
 
 GROUP = 6  # rows whose products are in registers at once
 
@@ -31,7 +31,7 @@ def narrow(point: Vector, centre: Vector, scale: float, out: Vector) -> float:
     square = 0.0
     for j in range(len(point)):
         value = (point[j] - centre[j]) * scale
-        out[j], square = np.float32(value), plus(square, value * value)
+        out[j], square = np.float32(value), plus_product(square, value, value)
     return square
 
 

@@ -117,7 +117,8 @@ def _seat(shape: Any, points: Vector, scratch: Scratch, k: int, loose: Vector) -
     a, b, c = points[0], points[m // 2], points[m - 1]
     for j in range(width):
         centre[j] = max(min(a[j], b[j]), min(max(a[j], b[j]), c[j]))
-    for panel in scratch.panels:
+    for i in range(len(scratch.panels)):
+        panel = scratch.panels[i]
         panel[:width], panel[width : width + k], panel[width + k] = 0, np.inf, np.nan
     for q in range(m):
         scratch.squares[q] = narrow(points[q], centre, 1.0, row)

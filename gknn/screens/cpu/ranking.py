@@ -6,7 +6,7 @@ import numpy as np
 
 from gknn.screens.cpu import exact
 from gknn.screens.cpu.int8 import CHEBYSHEV, EUCLIDEAN
-from gknn.screens.cpu.jit import Vector, inlined, kernel, plus, prefetch
+from gknn.screens.cpu.jit import Vector, inlined, kernel, plus, plus_product, prefetch
 from gknn.screens.cpu.kept import Kept, clear, farthest, offer, settle
 from gknn.screens.cpu.rows import Queries, Rows, divisor, measure
 from gknn.screens.cpu.scan import Shortlists
@@ -63,7 +63,7 @@ def rank(
                 row = listed[i]
                 if formula.grows and shape.norm != CHEBYSHEV and not is_likely and width > 32:
                     kth = farthest(kept, 0, count, np.inf)
-                    if _at_least(formula, rows, row, queries.values[q]) > kth:
+                    if _at_least(shape, formula, rows, row, queries.values[q]) > kth:
                         continue
                 distance = measure(formula, rows, row, queries, q, scratch)
                 count = offer(kept, 0, count, distance, row)
@@ -71,10 +71,11 @@ def rank(
 
 
 @inlined
-def _at_least(formula: Any, rows: Rows, row: int, query: Vector) -> float:
+def _at_least(shape: Any, formula: Any, rows: Rows, row: int, query: Vector) -> float:
     """Return a little less than a distance, by summing in whatever order is fastest."""
     given, total, is_unit = rows.values[row], 0.0, len(rows.lengths) > 0
     factor = 1 / divisor(rows, row)
     for j in range(len(query)):
-        total = plus(total, exact.term(formula, 0, query[j], given[j] * factor, 2.0))
+        gap = plus_product(-query[j], given[j], factor)
+        total = plus_product(total, gap, gap) if shape.norm == EUCLIDEAN else plus(total, abs(gap))
     return exact.finish(formula, (total,), len(query), 2.0) * SURE - UNIT_SURE * is_unit

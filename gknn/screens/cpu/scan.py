@@ -15,6 +15,7 @@ from gknn.screens.cpu.jit import (
     kernel,
     larger,
     lowest_bit,
+    prefetch,
     signed,
     unsigned,
 )
@@ -46,7 +47,7 @@ class Guessing(NamedTuple):
     tactics: Tactics
     margins: Vector  # (m,) added to each guess
     query_tails: Vector  # (m,) squared lengths that a projection left out
-    row_tails: Vector  # (n,) empty if there was no projection
+    row_tails: Vector  # for each place in the tiles; empty if there was no projection
 
 
 class Visitors(NamedTuple):
@@ -145,6 +146,10 @@ def _sweep(
     """Score a range of tiles, few enough to stay in the cache, against each group in turn."""
     (start, stop, hop), steps = tiles, codes.words.shape[1]
     inner, outer = _shell(codes.tiles[start:stop])
+    if hop == 1 and n_visitors > 32:  # enough to pass a row in most of these lines
+        prefetch(codes.rows[start:stop])
+        prefetch(codes.terms[start:stop])
+        prefetch(guessing.row_tails[start * shape.rows : stop * shape.rows])
     for group in range(-(-n_visitors // shape.queries)):
         facts, words, wanted = visitors.facts[group], visitors.words[group], False
         for i in range(min(shape.queries, n_visitors - group * shape.queries)):
@@ -245,7 +250,7 @@ def _collect(
             low = larger(low, distance - error)
         at, row, guess = unsigned(count), codes.rows[tile, lane], distance
         if len(guessing.row_tails):
-            tails = guessing.query_tails[q] + guessing.row_tails[row]
+            tails = guessing.query_tails[q] + guessing.row_tails[tile * unsigned(shape.rows) + lane]
             guess = np.sqrt(distance * distance + guessing.tactics.tail_share * tails)
         rows[at], lows[at], guesses[at] = row, low, guess + doubt
         count += (low <= radius) & (row >= 0)
