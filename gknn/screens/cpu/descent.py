@@ -5,19 +5,24 @@ from typing import Any, NamedTuple
 import numpy as np
 from llvmlite import ir
 from numba import types
+from numba.core import cgutils
 
 from gknn.screens.cpu import exact
 from gknn.screens.cpu.jit import (
+    F64,
     I64,
     Vector,
+    address,
     as_bits,
     inlined,
     intrinsic,
     kernel,
     load,
     lowest_bit,
+    pick,
     prefetch,
     splat,
+    store,
     unpack,
     unsigned,
 )
@@ -46,16 +51,22 @@ def _emit_total(context: Any, b: ir.IRBuilder, formula: Any, p: Any, q: list, x:
 
 
 @intrinsic
-def _row_total(_: Any, formula: Any, p: Any, query: Any, columns: Any, stride: Any, i: Any) -> Any:
-    """Return the total from `query` to `columns[:, i]`."""
+def _measure(
+    _: Any, formula: Any, p: Any, query: Any, columns: Any, stride: Any, bound: Any, out: Any
+) -> Any:
+    """Write the totals to the first `LANES` rows, and return a bit for each within `bound`."""
 
     def emit(context: Any, b: ir.IRBuilder, signature: Any, arguments: Any) -> ir.Value:
-        _, p, query, columns, stride, i = unpack(context, b, signature, arguments)
+        _, p, query, columns, stride, bound, out = unpack(context, b, signature, arguments)
         features = range(formula.values["width"])
-        row = [load(b, columns, b.add(b.mul(stride, I64(j)), i)) for j in features]
-        return _emit_total(context, b, formula, p, [load(b, query, j) for j in features], row)
+        point, own = [load(b, query, j) for j in features], cgutils.alloca_once(b, F64, LANES)
+        with cgutils.for_range(b, I64(LANES)) as loop:  # nothing overlaps `own`, so it vectorises
+            row = [load(b, columns, b.add(b.mul(stride, I64(j)), loop.index)) for j in features]
+            b.store(_emit_total(context, b, formula, p, point, row), address(b, own, loop.index))
+        store(b, totals := load(b, own, 0, LANES), out, 0)
+        return as_bits(b, b.fcmp_ordered("<=", totals, splat(b, bound, LANES)))
 
-    return types.float64(formula, p, query, columns, types.int64, types.int64), emit
+    return types.int64(formula, p, query, columns, types.int64, bound, out), emit
 
 
 @intrinsic
@@ -69,21 +80,10 @@ def _box_total(_: Any, formula: Any, p: Any, query: Any, box: Any) -> Any:
         nearest = list(point)
         for j in range(width):
             for sign, end in ((">", load(b, box, j)), ("<", load(b, box, width + j))):
-                nearest[j] = b.select(b.fcmp_ordered(sign, nearest[j], end), nearest[j], end)
+                nearest[j] = pick(b, sign, nearest[j], end)
         return _emit_total(context, b, formula, p, point, nearest)
 
     return types.float64(formula, p, query, box), emit
-
-
-@intrinsic
-def _at_most(_: Any, totals: Any, bound: Any) -> Any:
-    """Return a bit for each of `LANES` totals that is within `bound`."""
-
-    def emit(context: Any, b: ir.IRBuilder, signature: Any, arguments: Any) -> ir.Value:
-        totals, bound = unpack(context, b, signature, arguments)
-        return as_bits(b, b.fcmp_ordered("<=", load(b, totals, 0, LANES), splat(b, bound, LANES)))
-
-    return types.int64(totals, bound), emit
 
 
 @kernel
@@ -162,9 +162,8 @@ def _search_one(
         if node >= n_leaves:
             last = nodes.spans[node, 1]
             for first in range(nodes.spans[node, 0], last, LANES):
-                for i in range(len(totals)):
-                    totals[i] = _row_total(formula, p, query, nodes.columns, stride, first + i)
-                mask = _at_most(totals, bound) & ((1 << min(last - first, LANES)) - 1)
+                mask = _measure(formula, p, query, nodes.columns[0, first:], stride, bound, totals)
+                mask &= (2 << min(last - first, LANES) - 1) - 1
                 while mask:
                     lane, mask = unsigned(lowest_bit(mask)), mask & (mask - 1)
                     distance = exact.finish(formula, (totals[lane],), len(query), p)

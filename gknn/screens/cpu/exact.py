@@ -1,6 +1,6 @@
 """The compiled twin of the shared path: the same formulas, summed in the same way."""
 
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -21,6 +21,7 @@ from gknn.screens.cpu.jit import (
     intrinsic,
     kernel,
     load,
+    pick,
     unpack,
 )
 from gknn.threads import run, slices
@@ -103,11 +104,7 @@ def total_up(formula: Any, p: float, a: Vector, b: Vector, lanes: int, totals: V
 
 def emit_fold(b: ir.IRBuilder, formula: Any, terms: list[ir.Value]) -> ir.Value:
     """Emit `core.measure.fold`, unrolled."""
-
-    def combine(u: ir.Value, v: ir.Value) -> ir.Value:
-        is_peak = formula.values["peak"]
-        return b.select(b.fcmp_ordered(">", u, v), u, v) if is_peak else b.fadd(u, v)
-
+    combine = partial(pick, b, ">") if formula.values["peak"] else b.fadd
     while half := len(terms) // 2:
         terms = [*map(combine, terms[:half], terms[-half:]), *terms[half:-half]]
     return terms[0]

@@ -118,6 +118,11 @@ def splat(builder: ir.IRBuilder, value: ir.Value, lanes: int) -> ir.Value:
     return builder.shuffle_vector(first, empty, ir.VectorType(I32, lanes)([0] * lanes))
 
 
+def pick(builder: ir.IRBuilder, sign: str, x: ir.Value, y: ir.Value) -> ir.Value:
+    """Emit the larger (">") or the smaller ("<") of two floats, or of each pair of lanes."""
+    return builder.select(builder.fcmp_ordered(sign, x, y), x, y)
+
+
 def address(builder: ir.IRBuilder, base: ir.Value, offset: Any, lanes: int = 0) -> ir.Value:
     """Emit the address of `base[offset]`, or of the vector of `lanes` items that starts there."""
     pointer = builder.gep(base, [offset if isinstance(offset, ir.Value) else I64(offset)])

@@ -12,7 +12,7 @@ from gknn.screens.cpu.jit import I32, I64, Vector, aligned, helper, inlined, int
 
 SORTED_UP_TO = 160  # so many nearest rows are kept in order; more are kept in a heap
 LANES = 8
-NOBODY = 1 << 62  # with a distance of infinity, it marks a free place
+NOBODY = (1 << 31) - 1  # with a distance of infinity, it marks a free place
 
 
 class Kept(NamedTuple):
@@ -24,8 +24,8 @@ class Kept(NamedTuple):
 
     @classmethod
     def empty(cls, n_queries: int, k: int) -> "Kept":
-        both = aligned((2, n_queries, -(-k // LANES) * LANES), np.int64)
-        return cls(k, both[0].view(np.float64), both[1])
+        size = n_queries, -(-k // LANES) * LANES
+        return cls(k, aligned(size, np.float64), aligned(size, np.int32))
 
 
 @inlined
@@ -74,21 +74,26 @@ def _insert(_: Any, distances: Any, rows: Any, length: Any, distance: Any, row: 
     """Insert into a sorted list, a vector at a time and with no branch on the values."""
 
     def emit(context: Any, b: ir.IRBuilder, signature: Any, arguments: Any) -> None:
-        *lists, length, distance, row = jit.unpack(context, b, signature, arguments)
-        new = [jit.splat(b, value, LANES) for value in (distance, row)]
-        carried = [cgutils.alloca_once_value(b, vector) for vector in new]
-        one_up = ir.VectorType(I32, LANES)(list(range(LANES - 1, 2 * LANES - 1)))
-        with cgutils.for_range_slice(b, I64(0), length, I64(LANES)) as (at, _):
-            old = [jit.load(b, pointer, at, LANES) for pointer in lists]
-            tied = b.and_(b.fcmp_ordered("==", old[0], new[0]), b.icmp_signed(">", old[1], new[1]))
-            moves = b.or_(b.fcmp_ordered(">", old[0], new[0]), tied)
-            for i, pointer in enumerate(lists):
-                leaving = b.select(moves, old[i], new[i])  # what each place passes to the next
-                arriving = b.shuffle_vector(b.load(carried[i]), leaving, one_up)
-                jit.store(b, b.select(moves, arriving, old[i]), pointer, at)
-                b.store(leaving, carried[i])
+        distances, rows, length, *new = jit.unpack(context, b, signature, arguments)
+        distance, row = (jit.splat(b, value, LANES) for value in new)
+        carried = [cgutils.alloca_once_value(b, vector) for vector in (distance, row)]
 
-    return types.none(distances, rows, types.int64, types.float64, types.int64), emit
+        def one_up(i: int, vector: ir.Value) -> ir.Value:
+            places = ir.VectorType(I32, LANES)(list(range(LANES - 1, 2 * LANES - 1)))
+            shifted = b.shuffle_vector(b.load(carried[i]), vector, places)
+            b.store(vector, carried[i])
+            return shifted
+
+        with cgutils.for_range_slice(b, I64(0), length, I64(LANES)) as (at, _):
+            old, old_rows = jit.load(b, distances, at, LANES), jit.load(b, rows, at, LANES)
+            tied = b.and_(b.fcmp_ordered("==", old, distance), b.icmp_signed(">", old_rows, row))
+            moves = b.or_(b.fcmp_ordered(">", old, distance), tied)
+            arriving = one_up(1, b.select(moves, old_rows, row))
+            jit.store(b, b.select(moves, arriving, old_rows), rows, at)
+            arriving = jit.pick(b, ">", one_up(0, old), distance)
+            jit.store(b, jit.pick(b, "<", arriving, old), distances, at)
+
+    return types.none(distances, rows, types.int64, types.float64, types.int32), emit
 
 
 @inlined

@@ -1,5 +1,6 @@
 """The kernel of the float32 screen. A lane is a query, so few branches depend on the scores."""
 
+from functools import partial, reduce
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -136,22 +137,19 @@ def _complete(_: Any, shape: Any, scores: Any, terms: Any, lowest: Any, k: Any) 
         _, scores, terms, lowest, k = jit.unpack(context, b, signature, arguments)
         across = shape.values["across"]
 
-        def pick(sign: str, x: ir.Value, y: ir.Value) -> ir.Value:
-            return b.select(b.fcmp_ordered(sign, x, y), x, y)
-
+        group = []
         for i in range(GROUP):
             term = jit.splat(b, b.fptrunc(jit.load(b, terms, i), ir.FloatType()), across)
-            score = b.fadd(jit.load(b, scores, i * across, across), term)
-            jit.store(b, score, scores, i * across)
-            least = pick("<", least, score) if i else score  # noqa: F821
-        end = b.mul(k, I64(across))
+            group.append(b.fadd(jit.load(b, scores, i * across, across), term))
+            jit.store(b, group[i], scores, i * across)
+        least, end = reduce(partial(jit.pick, b, "<"), group), b.mul(k, I64(across))
         is_lower = b.fcmp_ordered("<", least, jit.load(b, lowest, b.sub(end, I64(across)), across))
         with b.if_then(b.icmp_unsigned("!=", jit.as_bits(b, is_lower), I64(0))):
             carried = cgutils.alloca_once_value(b, least)
             with cgutils.for_range_slice(b, I64(0), end, I64(across)) as (at, _):
                 pair = jit.load(b, lowest, at, across), b.load(carried)
-                jit.store(b, pick("<", *pair), lowest, at)
-                b.store(pick(">", *pair), carried)
+                jit.store(b, jit.pick(b, "<", *pair), lowest, at)
+                b.store(jit.pick(b, ">", *pair), carried)
 
     return types.none(shape, scores, terms, lowest, types.int64), emit
 

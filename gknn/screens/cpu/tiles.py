@@ -29,6 +29,7 @@ from gknn.screens.cpu.jit import (
     call,
     intrinsic,
     load,
+    pick,
     splat,
     store,
     unpack,
@@ -54,7 +55,9 @@ def shape_of(isa: sets.InstructionSet, norm: int) -> Any:
     return Constant(f"{isa.name}, {norm}", isa=isa, norm=norm, levels=levels, bias=bias, **sizes)
 
 
-def _pick(b: ir.IRBuilder, sign: str, x: ir.Value, y: ir.Value, signed: bool = True) -> ir.Value:
+def _pick_whole(
+    b: ir.IRBuilder, sign: str, x: ir.Value, y: ir.Value, signed: bool = True
+) -> ir.Value:
     """Emit the larger (">") or smaller ("<") in each lane."""
     return b.select((b.icmp_signed if signed else b.icmp_unsigned)(sign, x, y), x, y)
 
@@ -87,10 +90,10 @@ def _step(b: ir.IRBuilder, shape: dict, sums: ir.Value, x: ir.Value, q: ir.Value
     if shape["norm"] == EUCLIDEAN:
         return add_products(b, isa, sums, x, q)
     if shape["norm"] == MANHATTAN:
-        least = _pick(b, "<", x, q, signed=not shape["bias"])
+        least = _pick_whole(b, "<", x, q, signed=not shape["bias"])
         return add_products(b, isa, sums, least, octets([1] * octets.count))
     gaps = call(b, f"llvm.abs.v{octets.count}i8", octets, b.sub(x, q), ir.IntType(1)(0))
-    return b.bitcast(_pick(b, ">", b.bitcast(sums, octets), gaps), sums.type)
+    return b.bitcast(_pick_whole(b, ">", b.bitcast(sums, octets), gaps), sums.type)
 
 
 def _peak(b: ir.IRBuilder, sums: ir.Value) -> ir.Value:
@@ -98,7 +101,7 @@ def _peak(b: ir.IRBuilder, sums: ir.Value) -> ir.Value:
     words, octets = sums.type, ir.VectorType(I8, 4 * sums.type.count)
     for bits in (16, 8):
         pair = (b.bitcast(v, octets) for v in (sums, b.lshr(sums, words([bits] * words.count))))
-        sums = b.bitcast(_pick(b, ">", *pair), words)
+        sums = b.bitcast(_pick_whole(b, ">", *pair), words)
     return b.and_(sums, words([255] * words.count))
 
 
@@ -111,8 +114,7 @@ def emit_bars(b: ir.IRBuilder, shape: dict, tile: ir.Value, group: ir.Value, out
     reach = b.fmul(reach, reach) if shape["norm"] == EUCLIDEAN else reach
     bars = b.fsub(b.fmul(b.fsub(reach, b.fadd(base, floor)), b.fmul(factor, per_step)), bias)
     for sign, end in ((">", -(2.0**30)), ("<", 2.0**30)):  # beyond any sum
-        ends = ir.VectorType(F64, n)([end] * n)
-        bars = b.select(b.fcmp_ordered(sign, bars, ends), bars, ends)
+        bars = pick(b, sign, bars, ir.VectorType(F64, n)([end] * n))
     # Sums are whole, so rounding toward zero loses none that reaches its bar.
     store(b, b.fptosi(bars, ir.VectorType(I32, n)), out, 0)
 
