@@ -9,6 +9,7 @@ import numpy as np
 from benchmarks import embeddings
 
 Split = tuple[np.ndarray, np.ndarray]
+SEED = int(os.environ.get("GKNN_SEED", "2"))
 
 
 def folder() -> Path:
@@ -25,7 +26,7 @@ def split(rows: np.ndarray, n_queries: int) -> Split:
 
 def generated(kind: str, n: int, m: int, d: int, dtype: str = "float32") -> Split:
     """Return `n` rows and `m` queries of `d` features."""
-    random = np.random.default_rng([n, m, d, int(os.environ.get("GKNN_SEED", "1"))])
+    random = np.random.default_rng([n, m, d, SEED])
     rows = random.standard_normal((n + m, d), np.float32)
     if kind == "uniform":
         rows = random.random((n + m, d))
@@ -42,6 +43,8 @@ def generated(kind: str, n: int, m: int, d: int, dtype: str = "float32") -> Spli
         rows = rows > 0
     elif kind == "all equal":
         rows[:] = rows[0]
+    if dtype == "uint8" and kind != "binary":
+        rows = np.clip(128 + (rows - rows.mean()) * (32 / rows.std()), 0, 255)
     rows = rows.astype(dtype)
     return rows[:n], rows[n:]
 

@@ -6,6 +6,7 @@ returns `build`, which returns `search(queries)`, and the queries to give that.
 
 import os
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -71,7 +72,7 @@ def intelex(task: Task) -> Contender:
     return _estimator(NearestNeighbors, task, *task.for_peers()[:2], algorithm="brute")
 
 
-def faiss(task: Task) -> Contender:
+def faiss(task: Task, multiplies: bool = True) -> Contender:
     import faiss
 
     X, Q, k = task.for_peers(np.float32)
@@ -88,8 +89,7 @@ def faiss(task: Task) -> Contender:
         flat.add(unit(X))
 
         def search(Q: np.ndarray) -> Any:
-            # By default, it multiplies matrices only for far larger batches than would gain.
-            faiss.cvar.distance_compute_blas_threshold = 0 if len(Q) > 100 else 1 << 30
+            faiss.cvar.distance_compute_blas_threshold = 0 if multiplies else 1 << 30
             if task.radius is None:
                 return flat.search(unit(Q), k)[1]
             ends, _, rows = flat.range_search(Q, task.radius**2)
@@ -100,26 +100,26 @@ def faiss(task: Task) -> Contender:
     return build, Q
 
 
-def pykdtree(task: Task) -> Contender:
+def pykdtree(task: Task, leaf_size: int) -> Contender:
     from pykdtree.kdtree import KDTree
 
     X, Q, k = task.for_peers()
 
     def build() -> Any:
-        tree = KDTree(X)
+        tree = KDTree(X, leaf_size)
         return lambda Q: tree.query(Q, k)[1]
 
     return build, Q
 
 
-def ckdtree(task: Task) -> Contender:
+def ckdtree(task: Task, leaf_size: int) -> Contender:
     from scipy.spatial import cKDTree
 
     X, Q, k = task.for_peers(np.float64)
     options = {"p": POWERS[task.metric], "workers": THREADS}
 
     def build() -> Any:
-        tree = cKDTree(X, balanced_tree=False, compact_nodes=False)
+        tree = cKDTree(X, leaf_size, balanced_tree=False, compact_nodes=False)
         if task.radius is None:
             return lambda Q: tree.query(Q, k, **options)[1]
         return lambda Q: tree.query_ball_point(Q, task.radius, return_sorted=False, **options)
@@ -127,10 +127,12 @@ def ckdtree(task: Task) -> Contender:
     return build, Q
 
 
-PEERS = {
-    "Faiss": faiss,
-    "intelex": intelex,
-    "scikit-learn": sklearn,
-    "pykdtree": pykdtree,
-    "cKDTree": ckdtree,
-}
+def settings(name: str, task: Task, n_queries: int) -> list[Callable[[Task], Contender]]:
+    """Return the peer `name` in each of the settings that may be its best."""
+    if name == "Faiss":  # by default it multiplies matrices only for far larger batches than gain
+        return [faiss] + [partial(faiss, multiplies=False)] * (n_queries <= 200)
+    if name in ("pykdtree", "cKDTree"):
+        tree = pykdtree if name == "pykdtree" else ckdtree
+        sizes = (8, 16, 32) if task.X.shape[1] < 5 else (16, 32, 64)
+        return [partial(tree, leaf_size=size) for size in sizes]
+    return [{"intelex": intelex, "scikit-learn": sklearn}[name]]

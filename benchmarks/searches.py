@@ -2,6 +2,7 @@
 
 import sys
 from contextlib import suppress
+from operator import itemgetter
 from statistics import geometric_mean
 from typing import Any
 
@@ -55,8 +56,12 @@ def load(row: Row) -> peers.Task:
     return peers.Task(X, None if row.itself else Q, **row.options)
 
 
+def n_queries(row: Row, task: peers.Task) -> int:
+    return row.batch or len(task.X if task.Q is None else task.Q)
+
+
 def label(row: Row, task: peers.Task) -> str:
-    m = row.batch or len(task.X if task.Q is None else task.Q)
+    m = n_queries(row, task)
     notes = [
         f"{value}" if key == "metric" else f"{key} = {value}" for key, value in row.options.items()
     ]
@@ -78,9 +83,11 @@ def warm_up(task: peers.Task) -> None:
 
 def time_row(row: Row, section: Section, names: list[str]) -> tuple[str, float]:
     task = load(row)
-    contenders = OURS | {name: peers.PEERS[name] for name in row.peers or section.peers}
     warm_up(task)
-    timed = {name: time_of(make(task), row.batch) for name, make in contenders.items()}
+    timed = {name: time_of(make(task), row.batch) for name, make in OURS.items()}
+    for name in row.peers or section.peers:
+        tried = peers.settings(name, task, n_queries(row, task))
+        timed[name] = min((time_of(make(task), row.batch) for make in tried), key=itemgetter(0))
     wrong = count_wrong(task, {name: answer for name, (_, answer) in timed.items()})
     if any(wrong[name] for name in OURS):
         raise AssertionError(f"gknn is wrong on {row.name}")

@@ -2,6 +2,8 @@
 
 from collections.abc import Callable
 from functools import partial
+from operator import itemgetter
+from random import Random
 from typing import Any, NamedTuple
 
 from benchmarks import datasets
@@ -32,6 +34,20 @@ def made(kind: str, n: int, m: int, d: int, dtype: str = "float32", **options: A
     return real(kind, partial(datasets.generated, kind, n, m, d, dtype), **options)
 
 
+def drawn(count: int) -> list[Row]:
+    """Draw shapes that nobody has tuned for, of up to a few seconds' work for a peer."""
+    random, rows = Random(datasets.SEED), []
+    while len(rows) < count:
+        ranges = (2000, 500_000), (50, 20_000), (13, 1500)
+        n, m, d = (round(low * (high / low) ** random.random()) for low, high in ranges)
+        kind = random.choice(["normal", "uniform", "log-normal", "low-rank", "clustered"])
+        dtype = random.choice(["float32", "float32", "float64", "uint8"])
+        options = {"k": random.choice([1, 5, 10, 30])} | random.choice([{}, {"metric": "cosine"}])
+        if n * m * d < 1e11 and (n + m) * d < 5e7:
+            rows.append((n * m * d, made(kind, n, m, d, dtype, **options)))
+    return [row for _, row in sorted(rows, key=itemgetter(0))]
+
+
 FLAT = ("Faiss", "intelex")
 TREES = ("pykdtree", "cKDTree")
 BATCHES = [
@@ -53,6 +69,7 @@ SECTIONS = {
     "batch": Section(
         "Batches", "6x as a geometric mean, none under 2x", (*FLAT, "scikit-learn"), BATCHES
     ),
+    "drawn": Section("Batches of random shapes", "never slower", FLAT, drawn(16)),
     "few": Section(
         "Few features",
         "2x",
@@ -138,6 +155,8 @@ SECTIONS = {
             made("normal", 1000, 100, 3, "float64", k=5),
             made("normal", 1000, 1000, 16, "float64", k=5),
             made("normal", 1000, 200, 64, "float64", k=5),
+            made("normal", 1000, 250, 784, "uint8", k=5),
+            made("normal", 1000, 100, 384, k=5, metric="cosine"),
         ],
     ),
     "avx2": Section("Batches with AVX2 only", "2x as a geometric mean", ("Faiss",), BATCHES, True),
