@@ -19,7 +19,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gknn.screens.cpu.jit import Vector, aligned, helper, kernel, plus_product
-from gknn.screens.cpu.panels import GROUP, layout, multiply, narrow
+from gknn.screens.cpu.panels import GROUP, layout, multiply
 from gknn.screens.cpu.rows import Rows, read_row
 from gknn.screens.space import Space
 from gknn.threads import run, slices
@@ -59,7 +59,7 @@ class Axes:
         def project(some: slice) -> None:
             floats = np.zeros((BATCH, width), np.float32), np.empty((GROUP, across), np.float32)
             axes = layout(), self.centre, self.scale, self.panels
-            _project(*axes, source, some.start, some.stop, np.empty(width), *floats, out)
+            _project(*axes, source, some.start, some.stop, *floats, out)
 
         run(project, slices(n, (1 << 25) / self.panels.size, BATCH), threads)
         return out
@@ -137,7 +137,6 @@ def _project(
     source: Rows,
     first: int,
     last: int,
-    point: Vector,
     centred: Vector,
     products: Vector,
     out: Projection,
@@ -146,14 +145,13 @@ def _project(
     for start in range(first, last, BATCH):
         count = min(BATCH, last - start)
         for i in range(count):
-            read_row(source, start + i, point)
-            square = narrow(point, centre, scale, centred[i])
+            square, _ = read_row(source, start + i, centre, scale, centred[i])
             if square > 2.0**100:
                 centred[i], square = 0, np.inf
             out.tails[start + i], out.lengths[start + i] = square, np.sqrt(square)
         for panel in range(len(panels)):
             for group in range(0, count, GROUP):
-                multiply(shape, centred[group:], len(point), panels[panel], products)
+                multiply(shape, centred[group:], len(centre), panels[panel], products)
                 for i in range(min(GROUP, count - group)):
                     head = out.heads[start + group + i, panel * across : (panel + 1) * across]
                     for j in range(len(head)):

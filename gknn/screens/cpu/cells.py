@@ -12,6 +12,7 @@ import numpy as np
 from gknn.core import sampling
 from gknn.screens.cpu.jit import (
     Vector,
+    aligned,
     helper,
     inlined,
     kernel,
@@ -20,7 +21,7 @@ from gknn.screens.cpu.jit import (
     signed,
     unsigned,
 )
-from gknn.screens.cpu.rows import Rows, read_row
+from gknn.screens.cpu.rows import Rows, read_row, reciprocal, subtract
 
 SKETCH = 32  # features in a sketch
 ROWS_PER_SAMPLE = 24
@@ -60,13 +61,13 @@ def find_cells(source: Rows, width: int, dual: int) -> Cells:
 
 def _learn(source: Rows, width: int, dual: int, n_samples: int, worthwhile: float) -> Cells:
     picks = (sampling.fractions(n_samples) * len(source.values)).astype(np.int64)
-    signs, scratch = np.where(sampling.fractions(width) < 0.5, -1.0, 1.0), np.empty(width)
-    sketches = np.empty((n_samples, SKETCH))
-    _sketch_rows(source, picks, signs, scratch, sketches)
+    signs = np.where(sampling.fractions(width) < 0.5, -1.0, 1.0)
+    sketches = aligned((n_samples, SKETCH), np.float64)
+    _sketch_rows(source, picks, signs, sketches)
 
     nodes, planes = np.zeros((n_samples, 4), np.int64), np.zeros((n_samples, SKETCH + 1))
     order, scatter = np.arange(n_samples), np.empty((2, n_samples))
-    means = np.empty((2, SKETCH))
+    means = np.empty((3, SKETCH))
     n_nodes = _grow(sketches, order, worthwhile, nodes, planes, scatter, means)
     nodes, planes = nodes[:n_nodes].copy(), planes[:n_nodes].copy()
     uses = np.bincount(np.arange(width) % SKETCH, minlength=SKETCH)  # of each weight in a plane
@@ -74,20 +75,10 @@ def _learn(source: Rows, width: int, dual: int, n_samples: int, worthwhile: floa
     norms = (np.abs(planes[:, :-1]) ** dual * uses).sum(axis=1, keepdims=True) ** (1 / dual)
     planes /= np.maximum(norms, 1.0)
     leaves = np.flatnonzero(nodes[:, CELL] >= 0)
-    cells = Cells(signs, nodes, planes, leaves, np.zeros((len(leaves), len(signs))))
-    _average(source, picks[order], cells, np.empty((2, len(signs))))
+    cells = Cells(signs, nodes, planes, leaves, aligned((len(leaves), width), np.float64))
+    cells.centres[:] = 0
+    _average(source, picks[order], cells, np.empty((2, width)))
     return cells
-
-
-@inlined
-def offset_sizes(point: Vector, centre: Vector) -> tuple[float, float]:
-    """Return the Euclidean and the Chebyshev distance from `point` to `centre`."""
-    squares = top = 0.0
-    for j in range(len(point)):
-        gap = point[j] - centre[j]
-        squares = plus_product(squares, gap, gap)
-        top = larger(top, abs(gap))
-    return np.sqrt(squares), top
 
 
 @helper
@@ -113,11 +104,7 @@ def locate(cells: Cells, source: Rows, some: slice) -> Vector:
     """Return the cell of each of `some` rows."""
     homes = np.zeros(some.stop - some.start, np.int16)
     if len(cells.centres) > 1:
-        scratch = (
-            np.empty(len(cells.signs)),
-            np.empty((ABREAST, SKETCH)),
-            np.empty((2, ABREAST), int),
-        )
+        scratch = aligned((ABREAST, SKETCH), np.float64), np.empty((2, ABREAST), np.int64)
         _descend(cells, source, some.start, homes, *scratch)
     return homes
 
@@ -128,7 +115,6 @@ def _descend(
     source: Rows,
     first: int,
     homes: Vector,
-    point: Vector,
     sketches: Vector,
     at: Vector,
 ) -> None:
@@ -137,8 +123,7 @@ def _descend(
     for start in range(0, len(homes), ABREAST):
         n_going = min(ABREAST, len(homes) - start)
         for i in range(n_going):
-            read_row(source, first + start + i, point)
-            _sketch(point, cells.signs, sketches[i])
+            _sketch_row(source, first + start + i, cells.signs, sketches[i])
             nodes[i], going[i] = 0, i
         while n_going:
             still = unsigned(0)
@@ -157,9 +142,18 @@ def _sketch(point: Vector, signs: Vector, out: Vector) -> None:
     for j in range(len(out)):
         out[j] = 0.0
     for first in range(0, len(point), SKETCH):
-        some, their_signs = point[first : first + SKETCH], signs[first:]
-        for j in range(len(some)):
-            out[j] += some[j] * their_signs[j]
+        for j in range(min(SKETCH, len(point) - first)):
+            out[j] += point[unsigned(first + j)] * signs[unsigned(first + j)]
+
+
+@inlined
+def _sketch_row(source: Rows, row: int, signs: Vector, out: Vector) -> None:
+    _sketch(source.values[row], signs, out)
+    factor, last = reciprocal(source, row), len(signs) - 1
+    for j in range(len(out) if len(source.lengths) else 0):
+        out[j] *= factor
+    if len(source.lifts):
+        out[last % SKETCH] += source.lifts[row] * signs[last]
 
 
 @inlined
@@ -171,10 +165,9 @@ def _height(plane: Vector, sketch: Vector) -> float:
 
 
 @kernel
-def _sketch_rows(source: Rows, picks: Vector, signs: Vector, point: Vector, out: Vector) -> None:
+def _sketch_rows(source: Rows, picks: Vector, signs: Vector, out: Vector) -> None:
     for i in range(len(picks)):
-        read_row(source, picks[i], point)
-        _sketch(point, signs, out[i])
+        _sketch_row(source, picks[i], signs, out[i])
 
 
 @helper
@@ -229,7 +222,7 @@ def _grow(
         _mean(sketches, members, means[0])
         own[node] = 0.0
         for member in members:
-            square = offset_sizes(sketches[member], means[0])[0] ** 2
+            square = subtract(sketches[member], 1.0, means[0], 1.0, means[2])[0]
             own[node] += square
             seed = member if square * 2 > own[node] else seed  # an outlier, if there is one
         if len(members) >= LEAST_TO_SPLIT and n_nodes + 2 <= len(nodes):
@@ -260,18 +253,17 @@ def _grow(
 @kernel
 def _average(source: Rows, picks: Vector, cells: Cells, scratch: Vector) -> None:
     """Set each centre to the mean of some of its cell's samples; then again without outliers."""
-    point, total = scratch[0], scratch[1]
+    gaps, total = scratch[0], scratch[1]
     for cell in range(len(cells.leaves)):
         node, centre, bound = cells.nodes[cells.leaves[cell]], cells.centres[cell], np.inf
         members = picks[node[FIRST] : node[LAST] : 1 + (node[LAST] - node[FIRST]) // 256]
         for _ in range(3):
             total[:], count, sizes = 0, 0, 0.0
             for row in members:
-                read_row(source, row, point)
-                size = offset_sizes(point, centre)[0]
-                for j in range(len(point) if size <= bound else 0):
-                    total[j] += point[j]
+                size = np.sqrt(read_row(source, row, centre, 1.0, gaps)[0])
+                for j in range(len(gaps) if size <= bound else 0):
+                    total[j] += gaps[j]
                 count, sizes = count + (size <= bound), sizes + size
-            for j in range(len(point) if count else 0):
-                centre[j] = total[j] / count
+            for j in range(len(gaps) if count else 0):
+                centre[j] += total[j] / count
             bound = 3 * sizes / len(members)

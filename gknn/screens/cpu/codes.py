@@ -10,7 +10,6 @@ from gknn.screens.cpu.cells import (
     Cells,
     find_cells,
     locate,
-    offset_sizes,
 )
 from gknn.screens.cpu.int8 import CHEBYSHEV, EUCLIDEAN, MANHATTAN
 from gknn.screens.cpu.jit import (
@@ -26,13 +25,14 @@ from gknn.screens.cpu.jit import (
     signed,
     unsigned,
 )
-from gknn.screens.cpu.rows import Rows, read_row
-from gknn.threads import run, slices
+from gknn.screens.cpu.rows import Extent, Rows, read_row
+from gknn.threads import run, shares, worth_threads
 
 PAD = 2.0**-20  # of a vector's size, added to its error: it outweighs all float64 rounding
 LEAST = 2.0**-480  # added to each error and step: it outweighs all that underflows
 # Rows are sorted by a key of their cell, the first 20 bits of their size, and their number.
 CELL_BIT, SIZE_BIT = 50, 30
+TASK_VALUES = 1 << 19
 BLUR = 2.0**-8  # sizes that are closer than this may be out of order
 
 
@@ -52,15 +52,13 @@ def encode_rows(shape: Any, source: Rows, resources: Resources) -> tuple[Cells, 
     n, width = len(source.values), source.values.shape[1] + bool(len(source.lifts))
     cells, steps = find_cells(source, width, 1 if shape.norm == CHEBYSHEV else 2), -(-width // 4)
     unsorted, tops = np.empty(n, np.int64), np.empty(n)
-    most = min(
-        (1 << 20) / width, max(n / (2 * resources.threads), (1 << 16) / width)
-    )  # rows in a task
+    threads = worth_threads(n * (width + 32) * 3e-10, resources.threads)
 
     def survey(some: slice) -> None:
-        homes, point = locate(cells, source, some), np.empty(width)
-        _survey(shape, source, cells, some.start, homes, unsorted[some], tops[some], point)
+        homes, gaps = locate(cells, source, some), aligned((width,), np.float64)
+        _survey(shape, source, cells, some.start, homes, unsorted[some], tops[some], gaps)
 
-    run(survey, slices(n, most), resources.threads)
+    run(survey, shares(n, TASK_VALUES / width, threads), threads)
     keys = np.empty_like(unsorted)
     _sort(unsorted, keys, np.empty(1 << 11, np.int64))
     firsts = _zones(shape, keys, len(cells.centres))
@@ -78,11 +76,18 @@ def encode_rows(shape: Any, source: Rows, resources: Resources) -> tuple[Cells, 
 
     def encode(some: slice) -> None:
         _fill_tiles(shape, codes, keys, firsts, tops, zones[some], some.start)
-        scratch = np.empty(width), np.zeros(4 * steps, np.int8)
+        scratch = no_gaps(steps), np.empty((shape.rows, steps + 16), np.int32)
         _encode_tiles(shape, source, cells, codes, zones[some], some.start, *scratch)
 
-    run(encode, slices(len(zones), most / shape.rows), resources.threads)
+    run(encode, shares(len(zones), TASK_VALUES / width / shape.rows, threads), threads)
     return cells, codes
+
+
+def no_gaps(steps: int) -> Vector:
+    """Return room for a point's gaps from a centre, in whole words; those past its end stay 0."""
+    gaps = aligned((4 * steps,), np.float64)
+    gaps[-4:] = 0
+    return gaps
 
 
 def _zones(shape: Any, keys: Vector, n_cells: int) -> Vector:
@@ -117,10 +122,9 @@ def _sort(keys: Vector, spare: Vector, counts: Vector) -> None:
 
 
 @inlined
-def size_of(shape: Any, point: Vector, centre: Vector) -> tuple[float, float]:
-    """Return a distance from `centre` that is at most the metric's, and the widest gap."""
-    length, top = offset_sizes(point, centre)
-    return (length if shape.norm == EUCLIDEAN else top), top
+def size_of(shape: Any, extent: Extent) -> float:
+    """Return a distance from a centre that is at most the metric's."""
+    return np.sqrt(extent[0]) if shape.norm == EUCLIDEAN else extent[1]
 
 
 @kernel
@@ -132,29 +136,29 @@ def _survey(
     homes: Vector,
     keys: Vector,
     tops: Vector,
-    point: Vector,
+    gaps: Vector,
 ) -> None:
     """Give each row its key, and note its widest gap from its centre."""
     for i in range(len(keys)):
-        read_row(source, first + i, point)
         cell = signed(homes[i])
-        size, tops[i] = size_of(shape, point, cells.centres[cell])
+        extent = read_row(source, first + i, cells.centres[cell], 1.0, gaps)
+        size, tops[i] = size_of(shape, extent), extent[1]
         keys[i] = cell << CELL_BIT | np.float64(size).view(np.int64) >> 43 << SIZE_BIT | first + i
 
 
 @inlined
 def _round(
-    shape: Any, point: Vector, centre: Vector, step: float, levels: float, bias: int, out: Vector
+    shape: Any, gaps: Vector, step: float, levels: float, bias: int, out: Vector
 ) -> tuple[float, float, float, float]:
-    """Write the codes of `point - centre`, clipped to `levels` steps.
+    """Write the codes of `gaps`, clipped to `levels` steps.
 
     Return the norms of the rounding error and of what was clipped off, and the sums of the
     levels and of their squares.
     """
     error = excess = total = squares = 0.0
     per_step, edge = 1.0 / step, levels * step
-    for j in range(len(point)):
-        value = point[j] - centre[j]
+    for j in range(len(gaps)):
+        value = gaps[j]
         if shape.norm != EUCLIDEAN:
             over, value = larger(abs(value) - edge, 0.0), larger(-larger(-value, -edge), -edge)
             excess = plus(excess, over) if shape.norm == MANHATTAN else larger(excess, over)
@@ -193,32 +197,31 @@ def _encode_tiles(
     codes: Codes,
     zones: Vector,
     first: int,
-    point: Vector,
-    octets: Vector,
+    gaps: Vector,
+    words: Vector,
 ) -> None:
-    words, ahead = octets.view(np.int32), max(1, min(12, 1024 // len(point)))
+    ahead, levels = max(1, min(12, 1024 // len(gaps))), float(shape.levels)
     places = codes.rows.reshape(-1)[: (first + len(zones)) * shape.rows]
     for tile in range(first, first + len(zones)):
         centre = cells.centres[codes.zone_cells[zones[tile - first]]]
         facts, out = codes.tiles[tile], codes.words[tile]
-        step, worst, least, inner, outer = facts[t.STEP], 0.0, np.inf, np.inf, 0.0
+        step, worst, least, inner, outer, size = facts[t.STEP], 0.0, np.inf, np.inf, 0.0, 0.0
         for lane in range(shape.rows):
             coming = places[min(tile * shape.rows + lane + ahead, len(places) - 1)]
             prefetch(source.values[max(coming, 0)])
             if len(source.lengths):
                 prefetch(source.lengths[max(coming, 0) :][:1])
             if codes.rows[tile, lane] >= 0:  # padding repeats the last row's codes
-                read_row(source, codes.rows[tile, lane], point)
-            size, _ = size_of(shape, point, centre)
-            error, _, total, squares = _round(
-                shape, point, centre, step, float(shape.levels), shape.bias, octets
-            )
-            for j in range(len(words)):
-                out[j, lane] = words[j]
-            biased = signed(total) + shape.bias * len(point)
+                size = size_of(shape, read_row(source, codes.rows[tile, lane], centre, 1.0, gaps))
+            octets = words[lane].view(np.int8)
+            error, _, total, squares = _round(shape, gaps, step, levels, shape.bias, octets)
+            biased = signed(total) + shape.bias * len(gaps)
             codes.terms[tile, lane] = squares if shape.norm == EUCLIDEAN else -(biased >> 1)
             worst, least = max(worst, error), min(least, squares)
             inner, outer = min(inner, size), max(outer, size)
+        for j in range(len(out)):
+            for lane in range(shape.rows):
+                out[j, lane] = words[lane, j]
         facts[t.FLOOR] = least * step * step if shape.norm == EUCLIDEAN else 0.0
         facts[t.ERROR] = worst + PAD * (worst + outer) + LEAST
         facts[t.PER_STEP], facts[t.INNER] = 1 / step, inner * (1 - PAD)
@@ -227,20 +230,20 @@ def _encode_tiles(
 
 @helper
 def encode_query(
-    shape: Any, point: Vector, centre: Vector, zone_step: float, octets: Vector, facts: Vector
+    shape: Any, gaps: Vector, extent: Extent, zone_step: float, octets: Vector, facts: Vector
 ) -> None:
     """Write a query's codes, and all its facts but the radius, for one zone."""
-    size, top = size_of(shape, point, centre)
+    size, top = size_of(shape, extent), extent[1]
     if shape.norm == EUCLIDEAN:
         step = top * ((1 + PAD) / 127) + LEAST
-        error, excess, total, squares = _round(shape, point, centre, step, 127.0, 0, octets)
+        error, excess, total, squares = _round(shape, gaps, step, 127.0, 0, octets)
         base, factor, bias = squares * step * step, 0.5 / step, shape.bias * total
     else:
         step, levels, bias = zone_step, float(shape.levels), 0.0
-        error, excess, total, _ = _round(shape, point, centre, step, levels, shape.bias, octets)
+        error, excess, total, _ = _round(shape, gaps, step, levels, shape.bias, octets)
         base, factor = 0.0, 1.0
         if shape.norm == MANHATTAN:  # what was clipped off adds the same to every row of the zone
-            base, factor = (total + shape.bias * len(point)) * step + excess, 0.5
+            base, factor = (total + shape.bias * len(gaps)) * step + excess, 0.5
             error, excess = error + step + PAD * excess, 0.0
     facts[t.BASE], facts[t.FACTOR], facts[t.BIAS] = base, factor, bias
     facts[t.QUERY_ERROR] = error + PAD * (error + size) + LEAST

@@ -16,6 +16,7 @@ from gknn.screens.cpu.jit import (
     OPTIONS,
     Constant,
     Vector,
+    aligned,
     frozen,
     inlined,
     intrinsic,
@@ -24,7 +25,7 @@ from gknn.screens.cpu.jit import (
     pick,
     unpack,
 )
-from gknn.threads import run, slices
+from gknn.threads import run, shares, worth_threads
 
 UNROLLED = 16
 
@@ -156,8 +157,10 @@ def learn_lengths(points: Points, resources: Resources, like: Points | None = No
     values, lengths = frozen(points.values), np.empty(len(points))
 
     def measure(some: slice) -> None:
-        scratch = np.zeros((2, points.n_features))
+        scratch = aligned((2, points.n_features), np.float64)
+        scratch[1] = 0
         _measure_lengths(compiled(formulas.EUCLIDEAN), values[some], scratch, lengths[some])
 
-    run(measure, slices(len(points), (1 << 20) / points.n_features), resources.threads)
+    threads = worth_threads(values.size * 3e-10, resources.threads)
+    run(measure, shares(len(points), (1 << 20) / points.n_features, threads), threads)
     points.known_lengths = lengths

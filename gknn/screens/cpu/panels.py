@@ -6,14 +6,13 @@ No BLAS is called: its threads would spin for a while afterwards, in the way of 
 from functools import cache
 from typing import Any
 
-import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
 from gknn.screens.cpu import jit
 from gknn.screens.cpu.isa import instruction_set
-from gknn.screens.cpu.jit import I64, Vector, inlined, intrinsic, plus_product
+from gknn.screens.cpu.jit import I64, intrinsic
 
 GROUP = 6  # rows whose products are in registers at once
 
@@ -23,16 +22,6 @@ def layout() -> Any:
     """Return the constants that kernels are compiled for: a panel is two vectors `across`."""
     across = 2 * instruction_set().lanes
     return jit.Constant(f"{across} across", across=across)
-
-
-@inlined
-def narrow(point: Vector, centre: Vector, scale: float, out: Vector) -> float:
-    """Write `point`, centred and scaled, in float32, and return its squared length."""
-    square = 0.0
-    for j in range(len(point)):
-        value = (point[j] - centre[j]) * scale
-        out[j], square = np.float32(value), plus_product(square, value, value)
-    return square
 
 
 @intrinsic

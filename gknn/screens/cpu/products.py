@@ -13,8 +13,8 @@ from gknn.screens.base import Resources
 from gknn.screens.cpu import jit
 from gknn.screens.cpu.jit import I64, Vector, aligned, inlined, intrinsic, kernel, unsigned
 from gknn.screens.cpu.kept import Kept, clear, offer, settle
-from gknn.screens.cpu.panels import GROUP, multiply, narrow
-from gknn.screens.cpu.rows import Queries, Rows, measure, read_row
+from gknn.screens.cpu.panels import GROUP, multiply
+from gknn.screens.cpu.rows import Queries, Rows, measure, read_row, subtract
 
 MOST_ROWS = 1536  # in a run: rows that are scored before any of them is measured
 inlined(space.padded)
@@ -27,7 +27,7 @@ class Scratch(NamedTuple):
     panels: Vector  # (n_panels, width + k + 1, across): -2q, then the lowest scores, then bars
     scores: Vector  # (run, across)
     narrow: Vector  # (run, width) the rows of a run
-    doubles: Vector  # (3, width): two to read or measure a row with, and the centre
+    doubles: Vector  # (3, width): two to measure a row with, and the centre
     squares: Vector  # of the queries, and then of a run's rows
     counts: Vector  # of the rows that each query has measured, and then a run's hits
 
@@ -64,7 +64,7 @@ def search(
 ) -> None:
     """Answer `queries`, whose coordinates are `points`, or mark them as `loose`."""
     (m, width), n, k, across = points.shape, len(rows.values), kept.k, shape.across
-    scores, centre, point = scratch.scores, scratch.doubles[2], scratch.doubles[0]
+    scores, centre = scratch.scores, scratch.doubles[2]
     squares, terms = scratch.squares[:m], scratch.squares[m:]
     counts, hits = scratch.counts[:m], scratch.counts[m:]
     budget = 64 + 8 * k + n // 16
@@ -75,8 +75,7 @@ def search(
     for start in range(0, n, len(scores)):
         size = min(len(scores), n - start)
         for i in range(-(-size // GROUP) * GROUP):  # padding repeats the last row
-            read_row(rows, start + min(i, size - 1), point)
-            square = narrow(point, centre, 1.0, scratch.narrow[i])
+            square, _ = read_row(rows, start + min(i, size - 1), centre, 1.0, scratch.narrow[i])
             if square > matmul.HUGE:
                 loose[:] = True
             terms[i] = square * (1 - g) if i < size else matmul.FAR
@@ -122,7 +121,7 @@ def _seat(shape: Any, points: Vector, scratch: Scratch, k: int, loose: Vector) -
         panel = scratch.panels[i]
         panel[:width], panel[width : width + k], panel[width + k] = 0, np.inf, np.nan
     for q in range(m):
-        scratch.squares[q] = narrow(points[q], centre, 1.0, row)
+        scratch.squares[q], _ = subtract(points[q], 1.0, centre, 1.0, row)
         loose[q] = scratch.squares[q] > matmul.HUGE
         column = scratch.panels[q // shape.across, :, q % shape.across]
         for j in range(0 if loose[q] else width):

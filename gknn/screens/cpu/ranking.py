@@ -8,7 +8,7 @@ from gknn.screens.cpu import exact
 from gknn.screens.cpu.int8 import CHEBYSHEV, EUCLIDEAN
 from gknn.screens.cpu.jit import Vector, inlined, kernel, plus, plus_product, prefetch
 from gknn.screens.cpu.kept import Kept, clear, farthest, offer, settle
-from gknn.screens.cpu.rows import Queries, Rows, divisor, measure
+from gknn.screens.cpu.rows import Queries, Rows, measure, reciprocal
 from gknn.screens.cpu.scan import Shortlists
 
 SURE = 1 - 2.0**-30  # a distance that is too far even when shrunk by this is so in any rounding
@@ -74,7 +74,7 @@ def rank(
 def _at_least(shape: Any, formula: Any, rows: Rows, row: int, query: Vector) -> float:
     """Return a little less than a distance, by summing in whatever order is fastest."""
     given, total, is_unit = rows.values[row], 0.0, len(rows.lengths) > 0
-    factor = 1 / divisor(rows, row)
+    factor = reciprocal(rows, row)
     for j in range(len(query)):
         gap = plus_product(-query[j], given[j], factor)
         total = plus_product(total, gap, gap) if shape.norm == EUCLIDEAN else plus(total, abs(gap))

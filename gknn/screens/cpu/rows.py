@@ -7,8 +7,10 @@ from gknn.core import formulas
 from gknn.core.points import Points
 from gknn.screens.base import Resources
 from gknn.screens.cpu import exact
-from gknn.screens.cpu.jit import NONE, Vector, frozen, inlined
+from gknn.screens.cpu.jit import NONE, Vector, frozen, inlined, larger, plus_product
 from gknn.screens.space import Space
+
+Extent = tuple[float, float]  # a squared length, and the size of the widest coordinate
 
 
 class Rows(NamedTuple):
@@ -55,13 +57,29 @@ def divisor(rows: Rows, row: int) -> float:
 
 
 @inlined
-def read_row(rows: Rows, row: int, out: Vector) -> None:
-    """Write the coordinates of `row`, to within two roundings of those of its `Space`."""
-    given, factor = rows.values[row], 1.0 / divisor(rows, row) if len(rows.lengths) else 1.0
-    for j in range(len(given)):
-        out[j] = given[j] * factor
+def reciprocal(rows: Rows, row: int) -> float:
+    return 1.0 / divisor(rows, row) if len(rows.lengths) else 1.0
+
+
+@inlined
+def subtract(point: Vector, factor: float, centre: Vector, scale: float, out: Vector) -> Extent:
+    """Write `(point * factor - centre) * scale`, in the dtype of `out`."""
+    square = top = 0.0
+    for j in range(len(point)):
+        out[j] = gap = plus_product(-centre[j], point[j], factor) * scale
+        square, top = plus_product(square, gap, gap), larger(top, abs(gap))
+    return square, top
+
+
+@inlined
+def read_row(rows: Rows, row: int, centre: Vector, scale: float, out: Vector) -> Extent:
+    """`subtract` from the coordinates of `row`, to within two roundings of those of its `Space`."""
+    given = rows.values[row]
+    square, top = subtract(given, reciprocal(rows, row), centre, scale, out)
     if len(rows.lifts):
-        out[len(given)] = rows.lifts[row]
+        out[len(given)] = gap = (rows.lifts[row] - centre[len(given)]) * scale
+        square, top = square + gap * gap, max(top, abs(gap))
+    return square, top
 
 
 @inlined

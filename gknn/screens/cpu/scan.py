@@ -6,7 +6,7 @@ import numpy as np
 
 from gknn.screens.cpu import tiles as t
 from gknn.screens.cpu.cells import SKETCH, Cells, mark_reached
-from gknn.screens.cpu.codes import BLUR, PAD, Codes, encode_query, size_of
+from gknn.screens.cpu.codes import BLUR, PAD, Codes, encode_query, no_gaps, size_of
 from gknn.screens.cpu.int8 import EUCLIDEAN, Tactics
 from gknn.screens.cpu.jit import (
     Vector,
@@ -19,6 +19,7 @@ from gknn.screens.cpu.jit import (
     signed,
     unsigned,
 )
+from gknn.screens.cpu.rows import Extent, subtract
 
 RUN_BYTES = 1 << 17  # of codes that all queries visit in turn, so that they stay in cache
 RUN_TILES = 32
@@ -59,6 +60,7 @@ class Visitors(NamedTuple):
     reached: Vector  # (m, n_nodes) which nodes of the cells' tree each query's ball reaches
     sketch: Vector  # the rest is scratch
     bars: Vector
+    gaps: Vector
     octets: Vector
     sums: Vector
     masks: Vector
@@ -73,7 +75,8 @@ class Visitors(NamedTuple):
             np.zeros((m, len(cells.nodes)), bool),
             np.empty(SKETCH),
             np.empty((2, t.SLOTS), np.int32),
-            np.zeros(4 * steps, np.int8),
+            no_gaps(steps),
+            np.empty(4 * steps, np.int8),
             np.empty((size, shape.rows), np.int32),
             np.empty(size, np.int64),
         )
@@ -105,9 +108,9 @@ def scan(
         for q in range(len(points)):
             is_due = homes[q] == cell if visit < n_zones else reached[q] & (homes[q] != cell)
             if is_due and lists.radii[q] >= 0:
-                size, _ = size_of(shape, points[q], cells.centres[cell])
-                if _touches(size, lists.radii[q], inner, outer):
-                    _admit(shape, points[q], cells.centres[cell], step, visitors, n_visitors)
+                extent = subtract(points[q], 1.0, cells.centres[cell], 1.0, visitors.gaps)
+                if _touches(size_of(shape, extent), lists.radii[q], inner, outer):
+                    _admit(shape, extent, step, visitors, n_visitors)
                     _seat(visitors, n_visitors, q, lists.radii[q], shape.queries)
                     n_visitors += 1
 
@@ -190,11 +193,9 @@ def _shell(tiles: Vector) -> tuple[float, float]:
 
 
 @inlined
-def _admit(
-    shape: Any, point: Vector, centre: Vector, step: float, visitors: Visitors, seat: int
-) -> None:
+def _admit(shape: Any, extent: Extent, step: float, visitors: Visitors, seat: int) -> None:
     group, i = divmod(seat, shape.queries)
-    encode_query(shape, point, centre, step, visitors.octets, visitors.facts[group, :, i])
+    encode_query(shape, visitors.gaps, extent, step, visitors.octets, visitors.facts[group, :, i])
     words, out = visitors.octets.view(np.int32), visitors.words[group]
     for j in range(len(words)):
         out[j, i] = words[j]
