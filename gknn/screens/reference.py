@@ -22,7 +22,7 @@ class Reference(Screen):
     @classmethod
     def cost(cls, job: Job) -> Cost:
         cell = 3e-8 if not job.is_dense_formula else 1.5e-9 if job.on_cpu else 3e-11
-        return Cost(0.0, len(job.points) * (job.points.row_cells + 6) * cell)
+        return Cost(0.0, len(job.points) * (job.points.row_cells + 6) * cell + 1e-4 / job.n_queries)
 
     def search(self, queries: Points, limits: Array, found: Found, resources: Resources) -> Array:
         xp, points, k = resources.backend.xp, self.points, found.k

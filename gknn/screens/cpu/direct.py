@@ -22,11 +22,14 @@ class Direct(Screen):
 
     @classmethod
     def cost(cls, job: Job) -> Cost:
-        points, threads = job.points, job.resources.threads
-        cells = points.n_features * (len(points.metric.formula.terms) + 8 / job.n_queries)
-        if points.metric.formula is formulas.MINKOWSKI and points.metric.p not in formulas.EASY_P:
+        (n, d), metric = job.points.values.shape, job.points.metric
+        cells = d * len(metric.formula.terms)
+        if metric.formula is formulas.MINKOWSKI and metric.p not in formulas.EASY_P:
             cells *= 90  # Numba calls pow for one value at a time
-        return Cost(2e-4, (len(points) * (cells + 4) * 1.8e-10 + job.k * 7e-7) / threads)
+        query = (n * (cells + 5) * 2.2e-10 + job.k * 2e-7) / min(
+            job.resources.threads, job.n_queries
+        )
+        return Cost(0.0, query + n * (d * 1e-9 + 5e-9) / job.n_queries)
 
     def search(self, queries: Points, limits: Array, found: Found, resources: Resources) -> Array:
         from gknn.screens.cpu import exact, jit, kept, sweep

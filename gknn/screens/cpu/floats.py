@@ -5,6 +5,8 @@ of queries takes a centre among its own. Nothing is scaled, so values that float
 are handed on, as is any query that would measure more than a small share of the rows.
 """
 
+from math import log
+
 import numpy as np
 
 from gknn.backends import Array
@@ -34,10 +36,14 @@ class Floats(Screen):
 
     @classmethod
     def cost(cls, job: Job) -> Cost:
-        isa, (n, d), m = instruction_set(), job.points.values.shape, job.n_queries
-        scan = n * (d + 3 + job.k / 3) * max(1, 2 * isa.lanes / m) / isa.float_speed
-        query = scan + n * (d + 16) * 2.5e-10 / m + job.k * (d * 4e-10 + 4e-8)
-        return Cost(0.0, query / worth_threads(m * query, job.resources.threads))
+        isa, (n, d), m, k = instruction_set(), job.points.values.shape, job.n_queries, job.k
+        scan = n * (d + 10) / isa.float_speed
+        runs = max(1, n * max(d + 32, 85) / 2**17)  # in each of which more rows are measured
+        finish = min(n, k * (1 + log(runs) + 12 * k / n)) * (d * 2.2e-10 + 4.5e-8) + d * 1.5e-9
+        threads = worth_threads(m * (scan + finish), job.resources.threads)
+        seats = -(-m // (2 * isa.lanes * threads)) * 2 * isa.lanes  # for the busiest thread
+        reading = n * (d * 3.5e-10 + 6e-9)
+        return Cost(0.0, (reading + seats * scan + min(m, seats) * finish) / m)
 
     def search(self, queries: Points, limits: Array, found: Found, resources: Resources) -> Array:
         from gknn.screens.cpu import exact, kept, panels, products, rows
@@ -57,7 +63,7 @@ class Floats(Screen):
             out = kept.Kept.empty(len(some), k), *found.pick(batch), loose[batch]
             products.search(shape, formula, self.rows, *todo, scratch, *out)
 
-        seconds = len(self.points) * (space.width + 8) / instruction_set().float_speed + k * 5e-8
+        seconds = len(self.points) * (space.width + 10) / instruction_set().float_speed + k * 5e-8
         fitting = 4 * resources.tile_bytes / (20 * (space.width + k) + 64)
         threads = worth_threads(m * seconds, resources.threads)
         run(answer, shares(m, min(fitting, 0.2 / seconds), threads, shape.across), threads)

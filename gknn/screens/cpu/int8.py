@@ -113,8 +113,8 @@ class Int8(Screen):
         n, d, threads = len(job.points), job.points.n_features, job.resources.threads
         speed = instruction_set().speed / (1 if job.points.metric.is_dot_product else 2)
         scan = n * (d + 8) / speed * max(1, 6 * threads / job.n_queries)
-        finish = 1.5e-6 + job.k * (d * 6e-10 + 1.3e-7)
-        return Cost(5e-4 + n * (3e-8 + d * 1.5e-9 / threads), (scan + finish) / threads)
+        finish = 1.5e-6 + d * 5e-9 + job.k * (d * 4.5e-10 + 8e-8)
+        return Cost(2e-4 + n * (5e-8 + d * 1.5e-9 / threads), (scan + finish) / threads)
 
     @classmethod
     def row_bytes(cls, n_features: int) -> int:

@@ -57,7 +57,7 @@ class Tree(Screen):
         filled = min(filled, 3) if job.crowded else filled  # one leaf may hold a query's k
         visits = 4e-8 * 2.05**filled * (1 + 0.4 * (d - filled)) * (job.k / 10) ** 0.5
         query = min(visits, n * (d + 3) * 1.9e-10) + job.k * 3e-8 + 1e-7
-        return Cost(2e-4 + n * log2(n + 1) * (d + 3) * 5e-10 / threads, query / threads)
+        return Cost(3e-5 + n * log2(n + 1) * (d + 3) * 5e-10 / threads, query / threads)
 
     @classmethod
     def row_bytes(cls, n_features: int) -> int:
