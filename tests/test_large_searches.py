@@ -62,7 +62,7 @@ def test_queries_handed_on_a_few_at_a_time_are_planned_for_together(monkeypatch)
 
     def spy(job, algorithm, built, after=None):
         if after is Int8:
-            planned.append(job.n_queries)
+            planned.append(job.n_in_all)
         return choose(job, algorithm, built, after)
 
     monkeypatch.setattr(screens, "choose", spy)

@@ -27,7 +27,7 @@ def module_with_tile(instruction_set, norm):
     shape = tiles.shape_of(instruction_set, norm)._numba_type_.values
     steps, tile, group, *others = function.args
     tiles.emit_bars(builder, shape, tile, group, others[3])
-    builder.ret(tiles.emit_tile(builder, shape, steps, *others))
+    builder.ret(tiles.emit_tile(builder, shape, shape["queries"], steps, *others))
     return module, function
 
 

@@ -22,7 +22,7 @@ class Block:
         self.points, self.algorithm = points, algorithm
         self.numbers = numbers  # of these rows in the block that they were picked from
         self._screens: dict[type[Screen], Screen] = {}
-        self._n_served = 0
+        self._n_calls = self._n_served = 0
         self._n_handed_on: dict[type[Screen], int] = {}  # few in each batch may be many in all
         self._last_plan: tuple[tuple, Choice] | None = None
         self._crowds: duplicates.Crowds | None = None
@@ -32,12 +32,11 @@ class Block:
         self, n_queries: int, k: int, delicate: bool, resources: Resources, share: float
     ) -> tuple["Block", Choice]:
         """Return the block to search, and how."""
-        # Past queries are the best guide to how many more will share the cost of building.
-        n_queries += self._n_served
-        key, last = (n_queries.bit_length(), k, delicate), self._last_plan
-        if last is not None and last[0] == key:
+        earlier = min(self._n_served, self._n_calls * n_queries)  # one batch is not many calls
+        key = n_queries.bit_length(), earlier.bit_length(), k, delicate
+        if (last := self._last_plan) is not None and last[0] == key:
             return self, last[1]
-        job = Job(self.points, n_queries, k, delicate, resources, share)
+        job = Job(self.points, n_queries, k, delicate, resources, share, earlier)
         if (block := self._without_crowds(job)) is not self:
             crowded = self._crowds is not None and self._crowds.common >= _many(k)
             job = job._replace(points=block.points, crowded=crowded)
@@ -47,7 +46,7 @@ class Block:
         return block, choice
 
     def note_served(self, n_queries: int) -> None:
-        self._n_served += n_queries
+        self._n_calls, self._n_served = self._n_calls + 1, self._n_served + n_queries
 
     def search(
         self,
@@ -80,8 +79,9 @@ class Block:
                 found.rows[batch] = self.numbers[found.rows[batch]]
         if not len(rest):
             return
-        self._n_handed_on[screen] = in_all = self._n_handed_on.get(screen, 0) + len(rest)
-        job = Job(self.points, in_all, k, queries.delicate, resources, share)
+        earlier = self._n_handed_on.get(screen, 0)
+        self._n_handed_on[screen] = earlier + len(rest)
+        job = Job(self.points, len(rest), k, queries.delicate, resources, share, earlier)
         choice = screens.choose(job, self.algorithm, self._screens, after=screen)
         for batch in slices(len(rest), resources.memory / (64 * k)):
             some = rest[batch]
@@ -106,12 +106,12 @@ class Block:
         n, values, room = len(self.points), self.points.values, job.resources.tile_bytes
         if self.algorithm == "reference" or not job.is_dense_formula:
             return self
-        if job.n_queries < 64 or n * job.n_queries < 1 << 22:
+        if job.n_in_all < 64 or n * job.n_in_all < 1 << 22:
             return self
         if self._crowds is None:
             self._crowds = duplicates.crowd_sizes(values, room)
         # A crowd that holds few of the rows counts too, once enough queries will land in it.
-        if max(self._crowds.common, self._crowds.mean * min(1, job.n_queries / n)) < _many(job.k):
+        if max(self._crowds.common, self._crowds.mean * min(1, job.n_in_all / n)) < _many(job.k):
             return self
         xp = job.resources.backend.xp
         numbers = xp.flatnonzero(duplicates.earlier_copies(values, room) < job.k)

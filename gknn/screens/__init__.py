@@ -66,7 +66,7 @@ def choose(
         works = []
         for screen in some:
             build, query = screen.cost(job)
-            works.append((build * (screen not in built) + job.n_queries * query, screen, query))
+            works.append((build * (screen not in built) + job.n_in_all * query, screen, query))
         return sorted(works, key=itemgetter(0))
 
     if algorithm not in HINTS and (named := ranked(s for s in able if s.name == algorithm)):

@@ -28,12 +28,17 @@ class Job(NamedTuple):
     """A search, as far as planning it goes."""
 
     points: Points
-    n_queries: int
+    n_queries: int  # at once
     k: int
     delicate: bool  # of the rows or the queries; see `Metric.is_delicate`
     resources: Resources
     share: float = 1.0  # of the index's rows; all their blocks split the wait for a compiler
+    n_earlier: int = 0  # queries: the best guide to how many more will share the cost of building
     crowded: bool = False  # many rows come in runs of k copies
+
+    @property
+    def n_in_all(self) -> int:
+        return self.n_queries + self.n_earlier
 
     @property
     def on_cpu(self) -> bool:

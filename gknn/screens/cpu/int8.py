@@ -166,7 +166,7 @@ class Int8(Screen):
 
         m = len(queries)
         exact.learn_lengths(queries, resources, like=self.points)
-        placed = Placed(np.empty((m, self.width)), np.empty(m, np.int16), *np.zeros((2, m)))
+        placed = Placed(np.empty((m, self.width)), np.empty(m, np.int16), np.zeros(m), np.zeros(m))
 
         def place(some: slice) -> None:
             points = self.space.queries(queries[some])

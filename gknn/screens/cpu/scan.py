@@ -38,8 +38,8 @@ class Shortlists(NamedTuple):
     @classmethod
     def empty(cls, radii: Vector, room: int) -> "Shortlists":
         m = len(radii)
-        lists = np.empty((m, room), np.int32), *np.empty((2, m, room))
-        return cls(radii, np.zeros(m, np.int64), np.full(m, 1), *lists)
+        lists = np.empty((m, room), np.int32), np.empty((m, room)), np.empty((m, room))
+        return cls(radii, np.zeros(m, np.int64), np.zeros(m, np.int64), *lists)
 
 
 class Guessing(NamedTuple):
@@ -148,14 +148,15 @@ def _sweep(
 ) -> None:
     """Score a range of tiles, few enough to stay in the cache, against each group in turn."""
     (start, stop, hop), steps = tiles, codes.words.shape[1]
-    inner, outer = _shell(codes.tiles[start:stop])
+    (inner, outer), sums, masks = _shell(codes.tiles[start:stop]), visitors.sums, visitors.masks
     if hop == 1 and n_visitors > 32:  # enough to pass a row in most of these lines
         prefetch(codes.rows[start:stop])
         prefetch(codes.terms[start:stop])
         prefetch(guessing.row_tails[start * shape.rows : stop * shape.rows])
     for group in range(-(-n_visitors // shape.queries)):
         facts, words, wanted = visitors.facts[group], visitors.words[group], False
-        for i in range(min(shape.queries, n_visitors - group * shape.queries)):
+        seated = min(shape.queries, n_visitors - group * shape.queries)
+        for i in range(seated):
             wanted |= _touches(facts[t.SIZE, i], facts[t.RADIUS, i], inner, outer)
         if not wanted:
             continue
@@ -166,13 +167,8 @@ def _sweep(
             # Bars take long to work out, so each tile's are started a turn early.
             following = codes.tiles[min(tile + unsigned(hop), end - unsigned(1))]
             t.set_bars(shape, following, facts, next_bars)
-            rows, terms, sums, masks = (
-                codes.words[tile],
-                codes.terms[tile],
-                visitors.sums,
-                visitors.masks,
-            )
-            which = t.score_tile(shape, steps, rows, terms, words, bars, sums, masks)
+            rows, terms = codes.words[tile], codes.terms[tile]
+            which = t.score_tile(shape, seated == 1, steps, rows, terms, words, bars, sums, masks)
             while which:
                 i, which = unsigned(lowest_bit(which)), which & (which - 1)
                 _collect(shape, codes, tile, visitors, unsigned(group), i, k, guessing, lists)

@@ -119,8 +119,8 @@ def emit_bars(b: ir.IRBuilder, shape: dict, tile: ir.Value, group: ir.Value, out
     store(b, b.fptosi(bars, ir.VectorType(I32, n)), out, 0)
 
 
-def emit_tile(b: ir.IRBuilder, shape: dict, steps: ir.Value, *pointers: ir.Value) -> ir.Value:
-    """Emit the body of `score_tile`."""
+def emit_tile(b: ir.IRBuilder, shape: dict, seats: int, steps: ir.Value, *pointers: Any) -> Any:
+    """Emit the body of `score_tile`, for the first `seats` queries of a group."""
     codes, terms, q_codes, negated_bars, out, masks = pointers
     isa, norm, lanes = shape["isa"], shape["norm"], shape["isa"].lanes
     vectors, zero = range(0, shape["rows"], lanes), ir.VectorType(I32, lanes)(None)
@@ -135,7 +135,7 @@ def emit_tile(b: ir.IRBuilder, shape: dict, steps: ir.Value, *pointers: ir.Value
             b.add(start, load(b, terms, v, lanes)) if norm == MANHATTAN else start for v in vectors
         ]
 
-    cells = [[cgutils.alloca_once_value(b, v) for v in first_sums(i)] for i in range(isa.queries)]
+    cells = [[cgutils.alloca_once_value(b, v) for v in first_sums(i)] for i in range(seats)]
     b.assume(b.icmp_signed(">", steps, I64(0)))
     with cgutils.for_range(b, steps) as loop:
         xs = address(b, codes, b.mul(loop.index, I64(shape["rows"])))
@@ -184,6 +184,7 @@ def set_bars(_: Any, shape: Any, tile: Any, group: Any, out: Any) -> Any:
 def score_tile(
     _: Any,
     shape: Any,
+    is_lone: Any,
     steps: Any,
     codes: Any,
     terms: Any,
@@ -195,9 +196,16 @@ def score_tile(
     """Score a tile against a group, and return a bit for each query that some row may be near.
 
     For those queries, write `sums[query, row]`, and a bit for each such row in `masks[query]`.
+    A query that `is_lone` in its group is scored alone.
     """
 
     def emit(context: Any, b: ir.IRBuilder, signature: Any, arguments: Any) -> ir.Value:
-        return emit_tile(b, shape.values, *unpack(context, b, signature, arguments)[1:])
+        _, is_lone, *others = unpack(context, b, signature, arguments)
+        which = cgutils.alloca_once(b, I64)
+        with b.if_else(is_lone) as branches:
+            for branch, seats in zip(branches, (1, shape.values["queries"]), strict=True):
+                with branch:
+                    b.store(emit_tile(b, shape.values, seats, *others), which)
+        return b.load(which)
 
-    return types.int64(shape, steps, codes, terms, q_codes, bars, sums, masks), emit
+    return types.int64(shape, is_lone, steps, codes, terms, q_codes, bars, sums, masks), emit

@@ -53,7 +53,7 @@ class Tree(Screen):
     @classmethod
     def cost(cls, job: Job) -> Cost:
         n, d, threads = len(job.points), job.points.n_features, job.resources.threads
-        filled = d if d < 5 or n * job.n_queries < 1e7 else _filled_dimensions(job.points)
+        filled = d if d < 5 or n * job.n_in_all < 1e7 else _filled_dimensions(job.points)
         filled = min(filled, 3) if job.crowded else filled  # one leaf may hold a query's k
         visits = 4e-8 * 2.05**filled * (1 + 0.4 * (d - filled)) * (job.k / 10) ** 0.5
         query = min(visits, n * (d + 3) * 1.9e-10) + job.k * 3e-8 + 1e-7
