@@ -38,7 +38,7 @@ def first_calls() -> None:
     print(f"| Features | {' | '.join(LINES)} |\n|--:|--:|--:|--:|")
     for d in (3, 16):
         times = dict.fromkeys(LINES, np.inf)
-        for name in [*LINES] * 4:
+        for name in [*LINES] * 10:
             with tempfile.TemporaryDirectory() as empty:
                 command = [sys.executable, "-c", FIRST_CALL.format(d=d, line=LINES[name])]
                 env = os.environ | {"NUMBA_CACHE_DIR": empty}

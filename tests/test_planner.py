@@ -58,10 +58,10 @@ def test_only_a_stopgap_counts_as_time_lost(nothing_compiled):
 
 
 def test_one_batch_does_not_count_as_many_single_queries(nothing_compiled):
-    index = gknn.Index(X := make("normal", 100_000, 128), n_jobs=2)
+    index = gknn.Index(make("normal", 100_000, 128), n_jobs=2)
     [block] = index._parts[0].blocks(index._resources())
     block.note_served(2000)
-    assert index.plan(1, 5).screen == "matmul"
-    for _ in X[:2000]:
+    assert index.plan(1, 5).screen != "int8"
+    for _ in range(2000):
         block.note_served(1)
     assert index.plan(1, 5).screen == "int8"

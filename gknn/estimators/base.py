@@ -1,6 +1,6 @@
 """What every neighbours estimator does: hold an index, and the scaler in front of it."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from tempfile import TemporaryFile
 from typing import Any, Self
 
@@ -14,7 +14,7 @@ from gknn.core.checks import check_count
 from gknn.core.resolve import resolve
 from gknn.estimators.inputs import check_cells, check_choice, is_number, read_metric, read_rows
 from gknn.estimators.scaler import Scaler
-from gknn.estimators.state import State, Stateful, pack, unpack
+from gknn.estimators.state import State, Stateful, pack, same, unpack
 from gknn.index import Index, Plan
 from gknn.index.part import is_mapped
 
@@ -61,15 +61,15 @@ class Neighbors(MultiOutputMixin, Stateful):
         self._check_fitted()
         return self._index.plan(n_queries, k)
 
-    def export_state(self) -> State:
-        """Return all that `fit` has learned, unless the metric has been set anew since."""
-        state = super().export_state()
+    def _changed(self) -> Iterator[str]:
+        yield from super()._changed()
         p = None if "p" in (self.metric_params or ()) else self.p
         metric, params = read_metric(self.metric, p, self.metric_params)
-        same_p = "p" not in params or params["p"] == self.effective_metric_params_.get("p")
-        if metric != self.effective_metric_ or not same_p:
-            raise ValueError("metric or p has changed since fit. Fit again, or set it back.")
-        return state
+        used = self.effective_metric_params_
+        if metric != self.effective_metric_ or params.get("p") not in (None, used.get("p")):
+            yield "metric or p"
+        if not same(params.get("w"), used.get("w")):
+            yield "metric_params"
 
     def _check_parameters(self) -> None:
         """Refuse bad parameters, other than those that the index checks."""

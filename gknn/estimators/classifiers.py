@@ -151,7 +151,9 @@ class Classifier(ClassifierMixin, Predictor):
             raise ValueError(f"classes must hold one list for each of the {len(columns)} outputs.")
         outputs = list(map(Labels.of, columns, declared))
         if is_first:
-            for labels, given in zip(outputs, self._by_output(len(outputs)), strict=True):
+            for labels, given in zip(
+                outputs, _by_output(self.class_weight, len(outputs)), strict=True
+            ):
                 labels.check_named(given)
             self._adopt(outputs)
             return lambda: None
@@ -166,16 +168,9 @@ class Classifier(ClassifierMixin, Predictor):
 
         return commit
 
-    def _by_output(self, n_outputs: int) -> list[Any]:
-        """Return `class_weight` for each output."""
-        given = self.class_weight
-        each = given if isinstance(given, list) else [given] * n_outputs
-        if len(each) != n_outputs:
-            raise ValueError(f"class_weight lists {len(each)} outputs, but y has {n_outputs}.")
-        return list(map(checked_class_weight, each))
-
     def _adopt(self, outputs: list[Labels]) -> None:
-        weights = map(Labels.weights, outputs, self._by_output(len(outputs)))
+        by_output = _by_output(self._build_in("class_weight"), len(outputs))
+        weights = map(Labels.weights, outputs, by_output)
         self._class_weights = [None if w is None else Column(w) for w in weights]
         self._outputs, self.outputs_2d_ = outputs, len(outputs) > 1
         classes = [labels.classes for labels in outputs]
@@ -294,7 +289,7 @@ class RadiusNeighborsClassifier(Classifier, RadiusPredictor):
         self._keep(locals())
 
     def _adopt(self, outputs: list[Labels]) -> None:
-        self.outlier_label_ = _outlier_labels(self.outlier_label, outputs)
+        self.outlier_label_ = _outlier_labels(self._build_in("outlier_label"), outputs)
         super()._adopt(outputs)
 
     def _decode(self, output: int, winners: Array) -> Array:
@@ -322,6 +317,14 @@ class RadiusNeighborsClassifier(Classifier, RadiusPredictor):
             message = f"Outlier label {label} is not in training classes: its shares are all 0."
             warnings.warn(message, stacklevel=2)
         return label
+
+
+def _by_output(given: Any, n_outputs: int) -> list[Any]:
+    """Return the `given` class_weight for each output."""
+    each = given if isinstance(given, list) else [given] * n_outputs
+    if len(each) != n_outputs:
+        raise ValueError(f"class_weight lists {len(each)} outputs, but y has {n_outputs}.")
+    return list(map(checked_class_weight, each))
 
 
 def _take(classes: np.ndarray, winners: Array) -> Array:

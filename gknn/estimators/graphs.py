@@ -2,11 +2,11 @@
 
 from typing import Any
 
-import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
 from gknn.estimators.base import Neighbors
 from gknn.estimators.queries import KNeighborsMixin, RadiusNeighborsMixin, check_mode
+from gknn.estimators.state import same
 
 
 class NearestNeighbors(KNeighborsMixin, RadiusNeighborsMixin):
@@ -152,15 +152,9 @@ def _fitted(X: Any, kind: type[Neighbors], search: dict[str, Any]) -> Any:
         return asked.fit(X)
     X._check_fitted()
     for name, value in search.items():
-        if name in ("metric", "p", "metric_params", "scale") and not _same(value, getattr(X, name)):
+        if name in ("metric", "p", "metric_params", "scale") and not same(value, getattr(X, name)):
             raise ValueError(f"Got {value} for {name}, but the estimator has {getattr(X, name)}.")
     return X
-
-
-def _same(a: Any, b: Any) -> bool:
-    if isinstance(a, dict) and isinstance(b, dict):
-        return a.keys() == b.keys() and all(_same(a[name], b[name]) for name in a)
-    return np.array_equal(a, b)
 
 
 def _includes_self(include_self: Any, mode: str) -> bool:

@@ -71,15 +71,14 @@ class KNeighborsClassifierCV(KNeighborsClassifier):
     ) -> None:
         self._keep(locals())
 
-    def export_state(self) -> State:
-        """Return all that `fit` has learned, unless the candidates have been set anew since."""
-        state = super().export_state()
+    def _changed(self) -> Iterator[str]:
+        yield from super()._changed()
         # The state has the scores alone, and `_restore` pairs them with the candidates again.
-        if self._grid(state["candidates"].tolist()) != self.cv_results_["params"]:
-            raise ValueError(
-                "weights or tie_break has changed since fit. Fit again, or set it back."
-            )
-        return state
+        if self._grid(self._counts().tolist()) != self.cv_results_["params"]:
+            yield "weights or tie_break"
+
+    def _counts(self) -> np.ndarray:
+        return np.unique(self.cv_results_["param_n_neighbors"])
 
     def _learn(
         self, X: Any, y: Any, classes: Any, sample_weight: Any = None, groups: Any = None
@@ -227,8 +226,7 @@ class KNeighborsClassifierCV(KNeighborsClassifier):
 
     def _export(self) -> State:
         scores = [self.cv_results_[f"split{i}_test_score"] for i in range(self.n_splits_)]
-        counts = np.unique(self.cv_results_["param_n_neighbors"])
-        return super()._export() | {"candidates": counts, "scores": np.array(scores)}
+        return super()._export() | {"candidates": self._counts(), "scores": np.array(scores)}
 
     def _restore(self, state: Mapping[str, np.ndarray]) -> None:
         super()._restore(state)

@@ -1,6 +1,7 @@
 """An estimator's fitted state as named host arrays, for model files and pickles alike."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from copy import deepcopy
 from typing import Any, Self
 
 import numpy as np
@@ -8,7 +9,7 @@ from scipy.sparse import csr_array, issparse
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
-from gknn.backends import Array, to_host
+from gknn.backends import Array, as_array, to_host
 
 State = dict[str, np.ndarray]
 
@@ -17,13 +18,21 @@ class Stateful(BaseEstimator):
     """An estimator that is its parameters plus some arrays."""
 
     _held: tuple[str, ...] = ()  # private attributes that `fit` sets; the first marks success
+    _built_in_: Mapping[str, Any] = {}  # parameters that `fit` has used up, as they were then
 
     def export_state(self) -> State:
         """Return all that `fit` has learned. Do not edit the arrays.
 
         None has dtype object, unless the labels are objects other than strings, ints or floats.
+
+        Raises
+        ------
+        ValueError
+            If a parameter has changed since `fit`, so that a restored copy would answer otherwise.
         """
         self._check_fitted()
+        if changed := next(self._changed(), None):
+            raise ValueError(f"{changed} has changed since fit. Fit again, or set it back.")
         state = self._export()
         if hasattr(self, "feature_names_in_"):
             state |= pack("feature_names", self.feature_names_in_)
@@ -45,6 +54,16 @@ class Stateful(BaseEstimator):
 
     def _restore(self, state: Mapping[str, np.ndarray]) -> None:
         raise NotImplementedError
+
+    def _build_in(self, name: str) -> Any:
+        """Return a parameter that is used now, and not again at each query."""
+        if name in vars(self):  # some subclasses lack it
+            self._built_in_ = {**self._built_in_, name: deepcopy(getattr(self, name))}
+        return getattr(self, name)
+
+    def _changed(self) -> Iterator[str]:
+        """Name the parameters that no longer say what `fit` did."""
+        return (name for name, old in self._built_in_.items() if not same(old, getattr(self, name)))
 
     def _keep(self, arguments: dict[str, Any]) -> None:
         """Store the `locals()` of an `__init__` as parameters."""
@@ -71,11 +90,22 @@ class Stateful(BaseEstimator):
     def __setstate__(self, attributes: dict[str, Any]) -> None:
         self.__dict__.update(attributes)
         if "_state" in attributes:
+            present = {name: getattr(self, name) for name in self._built_in_}
+            self.__dict__.update(self._built_in_)
             self._revive(self.__dict__.pop("_state"))
+            self.__dict__.update(present)
 
     def _revive(self, state: State) -> None:
         """Restore after unpickling."""
         self._restore(state)
+
+
+def same(a: Any, b: Any) -> bool:
+    """Tell whether two values of a parameter are equal."""
+    if isinstance(a, Mapping) and isinstance(b, Mapping):
+        return a.keys() == b.keys() and all(same(a[name], b[name]) for name in a)
+    a, b = to_host(as_array(a)), to_host(as_array(b))
+    return np.array_equal(a, b, equal_nan=a.dtype.kind == b.dtype.kind == "f")
 
 
 def pack(name: str, values: Array) -> State:

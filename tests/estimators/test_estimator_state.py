@@ -178,3 +178,29 @@ def test_a_failed_fit_leaves_no_stale_model():
         model.fit(X * np.nan, y + 1)
     with pytest.raises(NotFittedError):
         model.predict(Q)
+
+
+@pytest.mark.parametrize(
+    ("kind", "first", "later"),
+    [
+        ("KNeighborsClassifier", {}, {"class_weight": {0: 9, 1: 1}}),
+        ("KNeighborsClassifierCV", {"class_weight": {0: 9, 1: 1}}, {"class_weight": None}),
+        ("RadiusNeighborsClassifier", {"radius": 0.1, "outlier_label": 0}, {"outlier_label": 1}),
+        ("KNeighborsRegressor", {"metric_params": {"w": [1, 9]}}, {"metric_params": {"w": [9, 1]}}),
+    ],
+)
+def test_no_copy_answers_otherwise_after_a_parameter_changes(kind, first, later):
+    random = np.random.default_rng(0)
+    X, y, Q = random.random((60, 2)), random.integers(2, size=60), random.random((40, 2))
+    model = getattr(gknn, kind)(**first).fit(X, y)
+    expected, before = model.predict(Q), model.get_params()
+    assert (clone(model).set_params(**later).fit(X, y).predict(Q) != expected).any()
+
+    copy = pickle.loads(pickle.dumps(model.set_params(**later)))
+    assert copy.get_params() == model.get_params()
+    for each in (model, copy):
+        np.testing.assert_array_equal(each.predict(Q), expected)
+        with pytest.raises(ValueError, match=f"{next(iter(later))} has changed since fit"):
+            each.export_state()
+    restored = clone(model.set_params(**before)).restore_state(model.export_state())
+    np.testing.assert_array_equal(restored.predict(Q), expected)

@@ -70,7 +70,7 @@ def frozen(array: np.ndarray) -> np.ndarray:
 
 def aligned(shape: tuple[int, ...], dtype: type) -> np.ndarray:
     """Return an empty array, of items of 4 bytes or more, that starts on a cache line."""
-    raw = np.empty(prod(shape) + 16, dtype)
+    raw: Any = np.empty(prod(shape) + 16, dtype)
     return np.ndarray(shape, dtype, raw, -ctypes.addressof(ctypes.c_char.from_buffer(raw)) % 64)
 
 
