@@ -11,7 +11,7 @@ from benchmarks.workloads import SECTIONS
 from gknn.screens.cpu.isa import features
 
 PAGE = Path(__file__).parent.parent / "docs" / "benchmarks.md"
-SCRIPTS = ("overheads", "planner", "estimators", "metrics", "cli", "scaling")
+SCRIPTS = ("overheads", "planner", "estimators", "metrics", "cli", "commands", "scaling")
 AVX2_ONLY = {
     "NUMBA_CPU_NAME": "haswell",
     "NUMBA_CPU_FEATURES": "+avx,+avx2,+fma,+bmi,+bmi2,+lzcnt,+popcnt",

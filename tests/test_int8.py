@@ -105,7 +105,7 @@ def test_a_projection_is_within_its_slip(seed, size, aligned):
 CHECK = """
 import numpy as np, gknn
 from contract import Trial, make
-from gknn.screens.cpu import int8, isa
+from gknn.screens.cpu import floats, int8, isa
 print(isa.instruction_set().name)
 for metric in {metrics}:
     for kind in ("normal", "heavy tails"):
@@ -113,6 +113,7 @@ for metric in {metrics}:
         Trial("numpy", int8.Int8).check(rows[:1500], rows[1500:], 7, metric)
     corners = np.sign(rows - np.median(rows))  # every product is as large as it can be
     Trial("numpy", int8.Int8).check(corners[:300], corners[-30:], 7, metric)
+Trial("numpy", floats.Floats).check(rows[:1500], rows[1500:], 7)
 """
 
 

@@ -65,3 +65,18 @@ def test_one_batch_does_not_count_as_many_single_queries(nothing_compiled):
     for _ in range(2000):
         block.note_served(1)
     assert index.plan(1, 5).screen == "int8"
+
+
+def test_larger_jobs_in_earlier_processes_count_towards_compiling(nothing_compiled, monkeypatch):
+    def screens_in_a_new_process():
+        monkeypatch.setattr(startup, "_lost", 0.0)
+        monkeypatch.setattr(startup, "_started", set())
+        index = gknn.Index(make("normal", 100_000, 64), n_jobs=2)
+        return index.plan(10, 5).screen, index.plan(3000, 5).screen
+
+    assert screens_in_a_new_process() == ("matmul", "matmul")
+    for _ in range(20):
+        startup.note_lost(0.5)
+    assert screens_in_a_new_process() == ("matmul", "int8")
+    startup.note_started("some other kernels")
+    assert screens_in_a_new_process() == ("matmul", "matmul")

@@ -4,6 +4,7 @@ import os
 import signal
 import subprocess
 import sys
+import threading
 import time
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
@@ -82,7 +83,7 @@ for algorithm in ("int8", "matmul"):
 
 
 @posix
-@pytest.mark.parametrize("algorithm", ["int8", "matmul", "reference"])
+@pytest.mark.parametrize("algorithm", ["int8", "float32", "matmul", "reference"])
 def test_ctrl_c_stops_a_long_search(algorithm):
     code = f"""
 import gknn, signal, numpy as np
@@ -119,6 +120,8 @@ def test_one_index_serves_many_threads(screen):
         ("int8", "normal", 20_000, 20_000, 64, 10),
         ("int8", "ties", 4000, 8000, 500, 5),
         ("int8", "ties", 30_000, 500, 16, 300),
+        ("float32", "normal", 5000, 5000, 64, 10),
+        ("float32", "ties", 3000, 500, 500, 200),
         ("matmul", "normal", 5000, 5000, 64, 10),
         ("matmul", "ties", 20_000, 300, 16, 50),
         ("tree", "normal", 20_000, 200_000, 3, 10),
@@ -146,3 +149,26 @@ def test_more_pairs_than_32_bits_can_count():
 def test_an_error_on_another_thread_reaches_the_caller():
     with pytest.raises(ZeroDivisionError):
         threads.run(lambda i: 1 / (i - 7), range(20), 3)
+
+
+def test_helpers_are_reused_and_then_end(monkeypatch):
+    def helpers():
+        return {thread for thread in threading.enumerate() if thread.name == "gknn"}
+
+    def meet(_):  # no item ends until all three have a thread
+        together.wait(timeout=20)
+        return threading.current_thread()
+
+    together = threading.Barrier(3)
+    monkeypatch.setattr(threads, "_idle", [])
+    first, second = (set(threads.run(meet, range(3), 3)) for _ in range(2))
+    assert len(first & helpers()) == 2
+    assert first == second
+    for thread in first & helpers():
+        thread.join(timeout=20)
+    assert not first & helpers()
+
+
+def test_a_task_may_run_tasks_of_its_own():
+    sums = threads.run(lambda n: sum(threads.run(abs, range(-n, 0), 3)), range(6), 3)
+    assert sums == [0, 1, 3, 6, 10, 15]

@@ -31,7 +31,7 @@ class Kept(NamedTuple):
 @inlined
 def clear(kept: Kept, q: int) -> None:
     distances, rows = kept.distances[q], kept.rows[q]
-    for i in range(len(rows) if kept.k <= SORTED_UP_TO else 0):
+    for i in range(min(len(rows), SORTED_UP_TO)):
         distances[i], rows[i] = np.inf, NOBODY
 
 
@@ -39,7 +39,7 @@ def clear(kept: Kept, q: int) -> None:
 def offer(kept: Kept, q: int, count: int, distance: float, row: int) -> int:
     """Keep a neighbour if it is among the k nearest so far; return how many are kept."""
     k, distances, rows = kept.k, kept.distances[q], kept.rows[q]
-    if k <= SORTED_UP_TO:
+    if k <= SORTED_UP_TO or count < SORTED_UP_TO:
         _insert(distances, rows, min(k, max(count + 1, 2 * LANES)), distance, row)
     elif count < k:
         distances[count], rows[count] = distance, row
@@ -62,7 +62,7 @@ def farthest(kept: Kept, q: int, count: int, limit: float) -> float:
 def settle(kept: Kept, q: int, count: int, out_distances: Vector, out_rows: Vector) -> None:
     """Write the `count` neighbours that are kept, in order, and mark the other places."""
     distances, rows = kept.distances[q], kept.rows[q]
-    if kept.k > SORTED_UP_TO:
+    if count > SORTED_UP_TO:
         _sort(distances, rows, count)
     for i in range(len(out_rows)):
         out_distances[i] = distances[i] if i < count else np.nan

@@ -15,6 +15,7 @@ LOAD_SECONDS = 0.03  # to read a screen's kernels from the cache
 COMPILE_SECONDS = 1.0
 SMALL_SECONDS = 0.15  # a job that would gain less does not wait for the compiler,
 PATIENCE_SECONDS = 3.0  # until such jobs have lost this much between them
+LEDGER = "lost"  # a file: the seconds that larger jobs have lost since the last compiling
 ALSO_COMPILED = ("../matmul.py", "../space.py", "../../core/formulas.py")
 
 _started: set[str] = set()
@@ -46,19 +47,23 @@ def seconds(variant: str) -> float:
     if variant in _started:
         return 0.0
     if not os.path.exists(directory() / variant):
-        return _to_compile()
+        return _to_compile(max(_lost, _lost_in_all()))
     return max(0.0, (LOAD_SECONDS if _started else IMPORT_SECONDS) - _lost)
 
 
 def least_seconds() -> float:
     """Return the least that `seconds` could be, without a look at the disk."""
-    return 0.0 if _started else min(_to_compile(), max(0.0, IMPORT_SECONDS - _lost))
+    return 0.0 if _started else min(_to_compile(_lost), max(0.0, IMPORT_SECONDS - _lost))
 
 
 def note_lost(seconds: float) -> None:
     """Record time spent on a screen that was chosen only because a faster one had not started."""
     global _lost
     _lost += seconds
+    if seconds > SMALL_SECONDS:  # a command that is run again and again should get kernels too
+        with suppress(OSError):
+            directory().mkdir(parents=True, exist_ok=True)
+            (directory() / LEDGER).write_text(str(_lost_in_all() + seconds))
 
 
 def note_started(variant: str) -> None:
@@ -68,8 +73,15 @@ def note_started(variant: str) -> None:
         _started.add(variant)
         _lost = 0.0
         with suppress(OSError):
-            (directory() / variant).touch()
+            (directory() / variant).touch(exist_ok=False)
+            (directory() / LEDGER).unlink()
 
 
-def _to_compile() -> float:
-    return max(COMPILE_SECONDS - _lost, SMALL_SECONDS if _lost < PATIENCE_SECONDS else 0.0)
+def _lost_in_all() -> float:
+    with suppress(OSError, ValueError):
+        return float((directory() / LEDGER).read_text())
+    return 0.0
+
+
+def _to_compile(lost: float) -> float:
+    return max(COMPILE_SECONDS - lost, SMALL_SECONDS if _lost < PATIENCE_SECONDS else 0.0)
