@@ -9,7 +9,7 @@ import numpy as np
 from benchmarks import embeddings
 
 Split = tuple[np.ndarray, np.ndarray]
-SEED = int(os.environ.get("GKNN_SEED", "2"))
+SEED = int(os.environ.get("GKNN_SEED", "3"))
 
 
 def folder() -> Path:

@@ -21,9 +21,10 @@ from gknn.threads import run
 FIRST_CALL = """
 import numpy as np, time
 X = np.random.default_rng(0).random((1000, {d}))
-began = time.perf_counter()
-{line}
-print(time.perf_counter() - began)
+for _ in range(30):
+    began = time.perf_counter()
+    {line}
+    print(time.perf_counter() - began)
 """
 LINES = {
     "Index": "import gknn; gknn.Index(X).search(X, 5)",
@@ -34,16 +35,18 @@ CHAINS = 12
 
 
 def first_calls() -> None:
-    print("First call in a new process with nothing compiled, imports included, 1,000 rows (ms):\n")
-    print(f"| Features | {' | '.join(LINES)} |\n|--:|--:|--:|--:|")
+    print("In a new process with nothing compiled, 1,000 rows against themselves (ms):\n")
+    print(f"| Features | Call | {' | '.join(LINES)} |\n|--:|---|--:|--:|--:|")
     for d in (3, 16):
-        times = dict.fromkeys(LINES, np.inf)
+        first, later = dict.fromkeys(LINES, np.inf), dict.fromkeys(LINES, np.inf)
         for name in [*LINES] * 10:
             with tempfile.TemporaryDirectory() as empty:
                 command = [sys.executable, "-c", FIRST_CALL.format(d=d, line=LINES[name])]
                 env = os.environ | {"NUMBA_CACHE_DIR": empty}
-                times[name] = min(times[name], float(subprocess.check_output(command, env=env)))
-        print(f"| {d} | {' | '.join(map(milliseconds, times.values()))} |")
+                times = list(map(float, subprocess.check_output(command, env=env).split()))
+            first[name], later[name] = min(first[name], times[0]), min(later[name], *times[1:])
+        for call, least in (("first, with imports", first), ("later", later)):
+            print(f"| {d} | {call} | {' | '.join(map(milliseconds, least.values()))} |")
 
 
 def memory() -> None:

@@ -80,6 +80,7 @@ SECTIONS = {
             made("uniform", 1_000_000, 1_000_000, 3, "float64"),
             made("uniform", 1_000_000, 50_000, 6, "float64"),
             made("uniform", 1_000_000, 5000, 12),
+            made("uniform", 10_000, 10_000, 2, "float64", k=5),
             made("correlated", 300_000, 100_000, 8, "float64"),
             made("correlated", 300_000, 100_000, 12),
         ],
@@ -96,6 +97,7 @@ SECTIONS = {
                 real("sentence embeddings", datasets.sentences, metric="cosine", batch=batch),
                 made("normal", 1_000_000, 1000, 128, batch=batch),
                 made("normal", 50_000, 1000, 32, batch=batch),
+                made("normal", 10_000, 1000, 16, batch=batch),
             )
         ],
     ),
@@ -132,6 +134,7 @@ SECTIONS = {
             real("lidar scan", datasets.lidar, ("cKDTree", "scikit-learn"), radius=0.1),
             made("normal", 100_000, 5000, 32, radius=5.0),
             made("normal", 100_000, 5000, 128, radius=12.7),
+            made("normal", 5000, 1000, 40, radius=6.5),
             made("normal", 30_000, 1, 64, itself=True),
             real("covertype, z-scored", datasets.covertype, itself=True),
         ],

@@ -5,6 +5,7 @@ another. Helpers end after a moment without work.
 """
 
 import os
+import sys
 import threading
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -58,7 +59,7 @@ def run(task: Callable[[Any], T], items: Sequence[Any], threads: int) -> list[T]
 
     The calling thread is one of them, so Ctrl-C takes effect when its current item ends.
     """
-    if threads <= 1 or len(items) <= 1:
+    if threads <= 1 or len(items) <= 1 or sys.is_finalizing():  # when helpers are frozen
         return list(map(task, items))
     results: list[Any] = [None] * len(items)
     waiting = list(range(len(items)))[::-1]

@@ -127,7 +127,8 @@ def test_float64_is_not_narrowed(screen):
 
 
 def test_there_is_no_cap_on_k(screen):
-    _, rows = screen.check(np.arange(6000.0)[:, None], [[0.0]], 5000)
+    share = screen.kind.name != "float32"  # which leaves such a k to the others
+    _, rows = screen.check(np.arange(6000.0)[:, None], [[0.0]], 5000, share=share)
     assert rows.tolist() == [list(range(5000))]
 
 

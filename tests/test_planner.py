@@ -80,3 +80,16 @@ def test_larger_jobs_in_earlier_processes_count_towards_compiling(nothing_compil
     assert screens_in_a_new_process() == ("matmul", "int8")
     startup.note_started("some other kernels")
     assert screens_in_a_new_process() == ("matmul", "matmul")
+
+
+@pytest.mark.parametrize("expected", [np.int64(5000), 5e3])
+def test_expected_queries_are_planned_for(started, expected):
+    index, seen = gknn.Index(X := make("normal", 50_000, 32), n_jobs=2), []
+    index.expect(expected)
+    with gknn.progress.watching(lambda screen, _: seen.append(screen)):
+        index.search(X[:1], 5)
+    assert seen == ["int8"]
+
+
+def test_a_huge_k_is_kept_from_the_float32_screen(started):
+    assert gknn.Index(make("normal", 100_000, 32), n_jobs=2).plan(64, 100_000).screen != "float32"

@@ -122,6 +122,8 @@ def test_one_index_serves_many_threads(screen):
         ("int8", "ties", 30_000, 500, 16, 300),
         ("float32", "normal", 5000, 5000, 64, 10),
         ("float32", "ties", 3000, 500, 500, 200),
+        ("float32", "normal", 200, 64, 5000, 3),
+        ("int8", "normal", 2100, 2100, 2500, 3),
         ("matmul", "normal", 5000, 5000, 64, 10),
         ("matmul", "ties", 20_000, 300, 16, 50),
         ("tree", "normal", 20_000, 200_000, 3, 10),
@@ -172,3 +174,17 @@ def test_helpers_are_reused_and_then_end(monkeypatch):
 def test_a_task_may_run_tasks_of_its_own():
     sums = threads.run(lambda n: sum(threads.run(abs, range(-n, 0), 3)), range(6), 3)
     assert sums == [0, 1, 3, 6, 10, 15]
+
+
+def test_a_search_while_python_shuts_down():
+    code = """
+import gknn, numpy as np
+class Late:
+    def __init__(self):
+        self.index = gknn.Index(np.arange(3000.0)[:, None], algorithm="reference", n_jobs=2)
+        self.index.search(None, 1)
+    def __del__(self):
+        print(self.index.search(None, 1)[1][-1, 0])
+late = Late()
+"""
+    assert python(code) == ["2998"]

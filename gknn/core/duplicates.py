@@ -25,8 +25,9 @@ class Crowds(NamedTuple):
 def crowd_sizes(values: Array, room: int) -> Crowds:
     """Estimate, from a sample, how many copies the rows have."""
     xp, n = namespace(values), len(values)
-    picks = sampling.picks(n, SAMPLE)
-    marks = xp.sort(_fingerprints(values[xp.asarray(picks)], room))
+    picks = xp.asarray(sampling.picks(n, SAMPLE))
+    pieces = slices(len(picks), room / (8 * values.shape[1]))
+    marks = xp.sort(xp.concatenate([_fingerprints(values[picks[p]], room) for p in pieces]))
     others = xp.searchsorted(marks, marks, side="right") - xp.searchsorted(marks, marks) - 1
     common = xp.sort(others)[-max(1, len(picks) // 20)]
     return Crowds(float(common) * n / len(picks), float(others.mean()) * n / len(picks))

@@ -68,7 +68,7 @@ class Neighbors(MultiOutputMixin, Stateful):
         used = self.effective_metric_params_
         if metric != self.effective_metric_ or params.get("p") not in (None, used.get("p")):
             yield "metric or p"
-        if not same(params.get("w"), used.get("w")):
+        if isinstance(metric, str) and not same(params.get("w"), used.get("w")):
             yield "metric_params"
 
     def _check_parameters(self) -> None:

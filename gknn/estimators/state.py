@@ -1,7 +1,6 @@
 """An estimator's fitted state as named host arrays, for model files and pickles alike."""
 
 from collections.abc import Iterator, Mapping
-from copy import deepcopy
 from typing import Any, Self
 
 import numpy as np
@@ -58,7 +57,7 @@ class Stateful(BaseEstimator):
     def _build_in(self, name: str) -> Any:
         """Return a parameter that is used now, and not again at each query."""
         if name in vars(self):  # some subclasses lack it
-            self._built_in_ = {**self._built_in_, name: deepcopy(getattr(self, name))}
+            self._built_in_ = {**self._built_in_, name: _copied(getattr(self, name))}
         return getattr(self, name)
 
     def _changed(self) -> Iterator[str]:
@@ -98,6 +97,12 @@ class Stateful(BaseEstimator):
     def _revive(self, state: State) -> None:
         """Restore after unpickling."""
         self._restore(state)
+
+
+def _copied(value: Any) -> Any:
+    if isinstance(value, list):
+        return list(map(_copied, value))
+    return dict(value) if isinstance(value, Mapping) else value
 
 
 def same(a: Any, b: Any) -> bool:

@@ -134,7 +134,7 @@ class Index:
 
     def expect(self, n_queries: int) -> None:
         """Plan as for `n_queries` at once, though they will come in batches."""
-        self._expected = n_queries
+        self._expected = int(n_queries)
 
     def plan(self, n_queries: int, k: int) -> Plan:
         """Say which backend and screen a search of this size would use."""

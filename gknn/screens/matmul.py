@@ -10,8 +10,8 @@ true scaled distance D. One product of width d + 1 gives the score
 
 In any order of summation, with or without FMA, it errs by at most (d + 1) u (2|q||x| + |x|²),
 to first order. Rounding the coordinates moves D² by at most 4u (|q|² + |x|²), and |x|² is itself
-off by (d + 1) u of its size at most, in float64; the float32 screen sums it in float64, and the
-float64 screen takes g twice as large. So s + |q|² is within g (|q|² + |x|²) of D² - g|x|², and
+off by (d + 1) u of its size at most, in float64; for float32 scores it is summed in float64, and
+for float64 ones g is twice as large. So s + |q|² is within g (|q|² + |x|²) of D² - g|x|², and
 L = s + (1 - g) |q|² obeys
 
     L <= D² <= L + 2g (|q|² + |x|²).

@@ -3,6 +3,7 @@
 import pickle
 import sys
 import tracemalloc
+from types import MappingProxyType
 
 import numpy as np
 import pandas as pd
@@ -13,6 +14,7 @@ from scipy.sparse import csr_array
 from scipy.spatial.distance import cdist
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
+from sklearn.metrics import DistanceMetric
 
 import gknn
 from gknn.backends import to_host
@@ -204,3 +206,9 @@ def test_no_copy_answers_otherwise_after_a_parameter_changes(kind, first, later)
             each.export_state()
     restored = clone(model.set_params(**before)).restore_state(model.export_state())
     np.testing.assert_array_equal(restored.predict(Q), expected)
+
+
+def test_parameters_that_have_not_changed_are_not_said_to_have():
+    metric = DistanceMetric.get_metric("minkowski", p=3, w=np.array([1.0, 2.0]))
+    model = gknn.KNeighborsClassifier(1, metric=metric, class_weight=MappingProxyType({0: 2}))
+    assert model.fit(np.eye(2), [0, 1]).export_state()["labels_0"].tolist() == [0, 1]

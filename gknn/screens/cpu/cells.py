@@ -103,9 +103,8 @@ def mark_reached(cells: Cells, point: Vector, radius: float, sketch: Vector, out
 def locate(cells: Cells, source: Rows, some: slice) -> Vector:
     """Return the cell of each of `some` rows."""
     homes = np.zeros(some.stop - some.start, np.int16)
-    if len(cells.centres) > 1:
-        scratch = aligned((ABREAST, SKETCH), np.float64), np.empty((2, ABREAST), np.int64)
-        _descend(cells, source, some.start, homes, *scratch)
+    scratch = aligned((ABREAST, SKETCH), np.float64), np.empty((2, ABREAST), np.int64)
+    _descend(cells, source, some.start, homes, *scratch)
     return homes
 
 
@@ -120,7 +119,7 @@ def _descend(
 ) -> None:
     """Send rows down the tree many at once, so that none waits for its own last step."""
     nodes, going = at[0], at[1]
-    for start in range(0, len(homes), ABREAST):
+    for start in range(0, len(homes) if len(cells.centres) > 1 else 0, ABREAST):
         n_going = min(ABREAST, len(homes) - start)
         for i in range(n_going):
             _sketch_row(source, first + start + i, cells.signs, sketches[i])

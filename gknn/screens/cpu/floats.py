@@ -1,11 +1,12 @@
 """The float32 screen: `matmul`'s scores and bound, compiled, with nothing to build.
 
 It is for jobs with too few rows, or too few queries, to repay the int8 screen's codes. Each batch
-of queries takes a centre among its own. Nothing is scaled, so values that float32 cannot square
-are handed on, as is any query that would measure more than a small share of the rows.
+of queries takes a centre among its own. Adding |x|² last is one more order of summation. The
+scale is 1, so values that float32 cannot square are handed on, as is any query that would measure
+more than a small share of the rows.
 """
 
-from math import log
+from math import ceil, log
 
 import numpy as np
 
@@ -16,6 +17,8 @@ from gknn.screens.base import Cost, Job, Resources, Screen
 from gknn.screens.cpu.isa import instruction_set
 from gknn.screens.matmul import Matmul32
 from gknn.threads import run, shares, worth_threads
+
+MOST_NEIGHBOURS = 1024  # finding the k lowest scores takes time that grows with their square
 
 
 class Floats(Screen):
@@ -32,18 +35,20 @@ class Floats(Screen):
 
     @classmethod
     def serves(cls, job: Job) -> bool:
-        return job.is_compilable and Matmul32.serves(job)
+        fits = job.k <= MOST_NEIGHBOURS and _threads(job.points.n_features, job.k, job.resources)
+        return bool(fits) and job.is_compilable and Matmul32.serves(job)
 
     @classmethod
     def cost(cls, job: Job) -> Cost:
-        isa, (n, d), m, k = instruction_set(), job.points.values.shape, job.n_queries, job.k
-        scan = n * (d + 10) / isa.float_speed
+        (n, d), m, k = job.points.values.shape, job.n_queries, job.k
+        across, scan = 2 * instruction_set().lanes, _scan_seconds(n, d + k // 4)
         runs = max(1, n * max(d + 32, 85) / 2**17)  # in each of which more rows are measured
         finish = min(n, k * (1 + log(runs) + 12 * k / n)) * (d * 2.2e-10 + 4.5e-8) + d * 1.5e-9
-        threads = worth_threads(m * (scan + finish), job.resources.threads)
-        seats = -(-m // (2 * isa.lanes * threads)) * 2 * isa.lanes  # for the busiest thread
-        reading = n * (d * 3.5e-10 + 6e-9)
-        return Cost(0.0, (reading + seats * scan + min(m, seats) * finish) / m)
+        threads = worth_threads(m * (scan + finish), _threads(d, k, job.resources))
+        share = min(m, ceil(m / threads / across) * across)  # of the busiest thread
+        batch = min(share, _most_at_once(n, d, k, job.resources))
+        seconds = n * (d * 3.5e-10 + 6e-9) + ceil(batch / across) * across * scan + batch * finish
+        return Cost(0.0, seconds * share / batch / m)
 
     def search(self, queries: Points, limits: Array, found: Found, resources: Resources) -> Array:
         from gknn.screens.cpu import exact, kept, panels, products, rows
@@ -63,8 +68,26 @@ class Floats(Screen):
             out = kept.Kept.empty(len(some), k), *found.pick(batch), loose[batch]
             products.search(shape, formula, self.rows, *todo, scratch, *out)
 
-        seconds = len(self.points) * (space.width + 10) / instruction_set().float_speed + k * 5e-8
-        fitting = 4 * resources.tile_bytes / (20 * (space.width + k) + 64)
-        threads = worth_threads(m * seconds, resources.threads)
-        run(answer, shares(m, min(fitting, 0.2 / seconds), threads, shape.across), threads)
+        n, width = len(self.points), space.width
+        threads = worth_threads(
+            m * (_scan_seconds(n, width) + k * 5e-8), _threads(width, k, resources)
+        )
+        run(
+            answer, shares(m, _most_at_once(n, width, k, resources), threads, shape.across), threads
+        )
         return loose.nonzero()[0]
+
+
+def _scan_seconds(n: int, width: int) -> float:
+    return n * (width + 10) / instruction_set().float_speed
+
+
+def _threads(width: int, k: int, resources: Resources) -> int:
+    """Return how many threads have room for one panel of queries and one group of rows."""
+    return min(resources.threads, resources.memory // (200 * (width + k)))
+
+
+def _most_at_once(n: int, width: int, k: int, resources: Resources) -> int:
+    """Return how many queries make a batch that fits in memory and ends soon."""
+    fitting = 4 * resources.tile_bytes // (20 * (width + k) + 64)
+    return max(1, min(fitting, int(0.2 / _scan_seconds(n, width)) + 32))

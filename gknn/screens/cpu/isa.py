@@ -1,4 +1,4 @@
-"""The instruction sets that the int8 screen is emitted for, and which one this processor has."""
+"""The instruction sets that kernels are emitted for, and which one this processor has."""
 
 import os
 from functools import cache

@@ -10,8 +10,8 @@ from numba.core import cgutils
 from gknn.screens.cpu import jit
 from gknn.screens.cpu.jit import I32, I64, Vector, aligned, helper, inlined, intrinsic, unsigned
 
-SORTED_UP_TO = 160  # so many nearest rows are kept in order; more are kept in a heap
 LANES = 8
+SORTED_UP_TO = 20 * LANES  # so many nearest rows are kept in order; more are kept in a heap
 NOBODY = (1 << 31) - 1  # with a distance of infinity, it marks a free place
 
 

@@ -28,8 +28,10 @@ class Scratch(NamedTuple):
     scores: Vector  # (run, across)
     narrow: Vector  # (run, width) the rows of a run
     doubles: Vector  # (3, width): two to measure a row with, and the centre
-    squares: Vector  # of the queries, and then of a run's rows
-    counts: Vector  # of the rows that each query has measured, and then a run's hits
+    squares: Vector  # (m,) |q|²
+    counts: Vector  # (m,) of the rows that have been measured
+    terms: Vector  # (run,) what each row adds to its products
+    hits: Vector  # (run,) a row's place in the run, above a bit for each query that it may be near
 
     @classmethod
     def empty(cls, shape: Any, n: int, points: Vector, k: int, resources: Resources) -> "Scratch":
@@ -41,8 +43,10 @@ class Scratch(NamedTuple):
             aligned((run, across), np.float32),
             np.empty((run, width), np.float32),
             np.empty((3, width)),
-            np.empty(m + run),
-            np.zeros(m + run, np.int64),
+            np.empty(m),
+            np.zeros(m, np.int64),
+            np.empty(run),
+            np.empty(run, np.int64),
         )
 
 
@@ -65,9 +69,8 @@ def search(
     """Answer `queries`, whose coordinates are `points`, or mark them as `loose`."""
     (m, width), n, k, across = points.shape, len(rows.values), kept.k, shape.across
     scores, centre = scratch.scores, scratch.doubles[2]
-    squares, terms = scratch.squares[:m], scratch.squares[m:]
-    counts, hits = scratch.counts[:m], scratch.counts[m:]
-    budget = 64 + 8 * k + n // 16
+    squares, counts, terms, hits = scratch.squares, scratch.counts, scratch.terms, scratch.hits
+    budget = 64 + 8 * k + n // 16  # of rows to measure one by one; past it, a full scan is faster
     _seat(shape, points, scratch, k, loose)
     for q in range(m):
         clear(kept, q)
