@@ -71,7 +71,8 @@ def cases() -> Iterator[Case]:
 def main() -> None:
     for n_features in (32, 64, 128):  # compiling happens once per install, so it is not timed
         rows, _ = dataset(5000, n_features)
-        gknn.Index(rows, backend="numpy", algorithm="int8").search(rows, 5)
+        for screen in ("int8", "float32"):
+            gknn.Index(rows, backend="numpy", algorithm=screen).search(rows, 5)
     print("| Task | gknn (ms) | scikit-learn (ms) | Speed-up | Answers that differ |")
     print("|---|--:|--:|--:|--:|")
     for case in cases():

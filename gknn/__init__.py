@@ -22,11 +22,12 @@ _HOMES = {
     "save": "io.models",
     "load": "io.models",
 }
+_MODULES = ("plot", "dask", "progress")
 __all__ = list(_HOMES)
 
 
 def __getattr__(name: str) -> Any:
-    if name in ("plot", "dask"):
+    if name in _MODULES:
         return import_module(f"gknn.{name}")
     if name in _HOMES:
         globals()[name] = value = getattr(import_module(f"gknn.{_HOMES[name]}"), name)
@@ -35,4 +36,4 @@ def __getattr__(name: str) -> Any:
 
 
 def __dir__() -> list[str]:
-    return [*__all__, "plot", "dask"]
+    return [*__all__, *_MODULES]

@@ -35,6 +35,10 @@ def test_importing_loads_nothing_heavy():
     assert python("import gknn, sys; print(*{'numpy', 'numba', 'scipy'} & set(sys.modules))") == []
 
 
+def test_progress_can_be_watched_before_any_search():
+    assert python("import gknn; print(gknn.progress.watching.__name__)") == ["watching"]
+
+
 def test_small_jobs_never_wait_for_the_compiler(tmp_path):
     code = """
 import sys, gknn, numpy as np
