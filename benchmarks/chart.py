@@ -20,7 +20,7 @@ def draw(page: str, path: Path) -> None:
             axes.annotate(f" {mean:.1f}x", (1, y), xycoords=axes.get_yaxis_transform(), va="center")
     axes.axvline(1, color="black", linewidth=1)
     axes.set_xscale("log")
-    ticks = [1, 2, 4, 6, 10, 20, 50, 100]
+    ticks = [0.5, 1, 2, 4, 6, 10, 20, 50, 100]
     axes.set_xticks(ticks, [f"{tick}x" for tick in ticks])
     axes.minorticks_off()
     axes.set_yticks(range(len(SECTIONS)), [section.title for section in SECTIONS.values()])

@@ -37,7 +37,8 @@ def main(*names: str) -> None:
             count, best = count + 1, min(times, key=times.__getitem__)
             if times["auto"] > 1.25 * times[best]:
                 auto, least = milliseconds(times["auto"]), milliseconds(times[best])
-                misses.append(f"| {label(row, task)} | {auto} | {best}, {least} |")
+                planned = gknn.Index(task.X, task.metric).plan(row.batch or len(Q), task.k).screen
+                misses.append(f"| {label(row, task)} | {planned}, {auto} | {best}, {least} |")
     print(
         f"The planner is within 25 % of the best screen on {count - len(misses)} of {count} rows."
     )
