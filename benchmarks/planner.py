@@ -5,7 +5,7 @@ from time import perf_counter
 
 import gknn
 from benchmarks import peers
-from benchmarks.searches import label, load, time_of, warm_up
+from benchmarks.searches import label, load, n_queries, time_of, warm_up
 from benchmarks.timing import milliseconds
 from benchmarks.workloads import SECTIONS
 
@@ -31,13 +31,13 @@ def main(*names: str) -> None:
                 # A sample of the queries shows which screens are not worth timing in full.
                 began = perf_counter()
                 index.search(Q[:64], task.k)
-                guess = (perf_counter() - began) * (row.batch or len(Q)) / 64
+                guess = (perf_counter() - began) * n_queries(row, task) / 64
                 if screen == "auto" or guess < 4 * times["auto"] + 0.01:
                     times[screen] = time_of(peers.index(task, screen), row.batch)[0]
             count, best = count + 1, min(times, key=times.__getitem__)
             if times["auto"] > 1.25 * times[best]:
                 auto, least = milliseconds(times["auto"]), milliseconds(times[best])
-                planned = gknn.Index(task.X, task.metric).plan(row.batch or len(Q), task.k).screen
+                planned = gknn.Index(task.X, task.metric).plan(n_queries(row, task), task.k).screen
                 misses.append(f"| {label(row, task)} | {planned}, {auto} | {best}, {least} |")
     print(
         f"The planner is within 25 % of the best screen on {count - len(misses)} of {count} rows."

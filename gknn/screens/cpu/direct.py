@@ -32,7 +32,7 @@ class Direct(Screen):
         return Cost(0.0, query + n * (d * 1e-9 + 5e-9) / job.n_queries)
 
     def search(self, queries: Points, limits: Array, found: Found, resources: Resources) -> Array:
-        from gknn.screens.cpu import exact, jit, kept, sweep
+        from gknn.screens.cpu import exact, jit, kept, rows, sweep
 
         m, points, metric = len(queries), self.points, self.points.metric
         if metric.unit:
@@ -44,9 +44,8 @@ class Direct(Screen):
                 exact.compiled(metric.formula),
                 metric.p,
                 jit.frozen(points.values),
-                points.lengths if metric.unit else np.zeros(0),
-                np.ascontiguousarray(some.columns(slice(None)).T),
-                some.lengths if metric.unit else np.zeros(0),
+                points.lengths if metric.unit else jit.NONE,
+                *rows.Queries.of(some),
                 np.array(limits[batch]),
                 sweep.Scratch.empty(len(some), points.n_features, resources.tile_bytes),
                 kept.Kept.empty(len(some), found.k),

@@ -41,7 +41,7 @@ class Floats(Screen):
     @classmethod
     def cost(cls, job: Job) -> Cost:
         (n, d), m, k = job.points.values.shape, job.n_queries, job.k
-        across, scan = 2 * instruction_set().lanes, _scan_seconds(n, d + k // 4)
+        across, scan = instruction_set().across, _scan_seconds(n, d + k // 4)
         runs = max(1, n * max(d + 32, 85) / 2**17)  # in each of which more rows are measured
         finish = min(n, k * (1 + log(runs) + 12 * k / n)) * (d * 2.2e-10 + 4.5e-8) + d * 1.5e-9
         threads = worth_threads(m * (scan + finish), _threads(d, k, job.resources))

@@ -18,6 +18,11 @@ class InstructionSet(NamedTuple):
     levels: int = 127  # the largest code of a row
     bias: int = 128  # added to rows' codes, where the instruction wants them unsigned
 
+    @property
+    def across(self) -> int:
+        """The columns in a panel of float32: two vectors."""
+        return 2 * self.lanes
+
 
 AVX512_VNNI = InstructionSet("AVX-512 VNNI", "avx512vnni", 16, 4, 6, 2e11, 5e10)
 AVX_VNNI = InstructionSet("AVX-VNNI", "avxvnni", 8, 2, 6, 1.6e11, 4.5e10)

@@ -19,8 +19,8 @@ GROUP = 6  # rows whose products are in registers at once
 
 @cache
 def layout() -> Any:
-    """Return the constants that kernels are compiled for: a panel is two vectors `across`."""
-    across = 2 * instruction_set().lanes
+    """Return the constants that kernels are compiled for."""
+    across = instruction_set().across
     return jit.Constant(f"{across} across", across=across)
 
 
