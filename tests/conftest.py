@@ -7,8 +7,7 @@ from pathlib import Path
 import pytest
 from contract import screen  # noqa: F401
 from gpu import standin
-from gpu.emulator import emulating
-from gpu.install import OBSTACLE, standing_in
+from gpu.install import OBSTACLE, emulating, standing_in
 from hypothesis import HealthCheck, settings
 
 from gknn.backends.device import NOT_INSTALLED

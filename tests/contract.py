@@ -13,6 +13,7 @@ from gknn.screens.cpu.direct import Direct
 from gknn.screens.cpu.floats import Floats
 from gknn.screens.cpu.int8 import Int8, ProjectedInt8
 from gknn.screens.cpu.tree import Tree
+from gknn.screens.cuda.direct import GpuDirect
 from gknn.screens.cuda.fused import Fused
 from gknn.screens.matmul import Matmul32, Matmul64
 from gknn.screens.reference import Reference
@@ -28,6 +29,7 @@ CASES = [
     pytest.param(("cupy", Reference), id="cupy-reference"),
     pytest.param(("cupy", Matmul64), id="cupy-matmul"),
     pytest.param(("cupy", Fused), id="cupy-fused", marks=pytest.mark.emulated),
+    pytest.param(("cupy", GpuDirect), id="cupy-direct", marks=pytest.mark.emulated),
 ]
 PROJECTED = ("numpy", ProjectedInt8)  # it serves wide rows only, so it has tests of its own
 
@@ -83,7 +85,7 @@ def screen(request, monkeypatch):
     """A `Trial` for each backend and screen in turn."""
     backend, kind = request.param
     if backend == "cupy":
-        request.getfixturevalue("tensor_cores" if kind is Fused else "cupy")
+        request.getfixturevalue("tensor_cores" if kind in (Fused, GpuDirect) else "cupy")
     return trial_of(backend, kind, monkeypatch)
 
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from contract import KINDS, assert_same, make
+from contract import KINDS, Fused, GpuDirect, assert_same, make
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.spatial.distance import cdist
@@ -118,7 +118,7 @@ def test_tiny_values_among_ordinary_ones(screen):
     X[::7, 1] = 1e-200
     X[:30] = np.arange(30.0)[::-1, None] // 2 * np.logspace(-170, -140, 30)[:, None]
     X[40:44] = X[44]
-    screen.check(X, X, 4, share=0 if screen.kind.name == "fused" else 0.9)
+    screen.check(X, X, 4, share=0 if screen.kind in (Fused, GpuDirect) else 0.9)
 
 
 def test_float64_is_not_narrowed(screen):

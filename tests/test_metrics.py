@@ -53,6 +53,11 @@ def oracle(Q, X, name, params):
     return cdist(Q != 0, X != 0, name) if name in BOOLEAN else cdist(Q, X, name, **params)
 
 
+def last_bits(name):
+    """The contract lets trigonometry and pow differ so much between screens and backends."""
+    return 1e-15 if name in ("haversine", "minkowski") else 0
+
+
 def assert_same(got, expected):
     for a, b in zip(got, expected, strict=True):
         np.testing.assert_array_equal(to_host(a), to_host(b))
@@ -72,7 +77,10 @@ def test_distances_are_the_oracles(name, params, backend):
     np.testing.assert_allclose(distances, np.sort(table)[:, :25], rtol=1e-9, atol=1e-9)
     np.testing.assert_allclose(distances, np.take_along_axis(table, rows, 1), rtol=1e-9, atol=1e-9)
     reference = Index(X, name, metric_params=params, backend="numpy", algorithm="reference")
-    assert_same((distances, rows), reference.search(Q, 25))
+    expected = reference.search(Q, 25)
+    np.testing.assert_array_equal(rows, expected[1])
+    slack = last_bits(name) * (backend == "cupy")
+    np.testing.assert_allclose(distances, expected[0], rtol=slack, atol=slack)
 
 
 @each_metric
@@ -81,8 +89,7 @@ def test_batches_adds_pickles_and_radii_change_nothing(name, params):
     expected = Index(X, name, metric_params=params, algorithm="reference").search(Q, 6)
     index = Index(X[:2500], name, metric_params=params)
     index.add(X[2500:])
-    # The contract lets trigonometry and pow differ in their last bits from screen to screen.
-    slack = 1e-15 if name in ("haversine", "minkowski", "p") else 0
+    slack = last_bits(name)
     revived = pickle.loads(pickle.dumps(index))
     for searched, some in (index, slice(None)), (revived, slice(9, 10)):
         distances, rows = searched.search(Q[some], 6)

@@ -34,13 +34,15 @@ def to_host(array: Array) -> np.ndarray:
 
 
 def move(array: Array, xp: ModuleType) -> Array:
-    """Return `array` as an array of `xp`, copied only if it lives elsewhere.
-
-    A GPU has no long double, so that becomes the float64 in which distances are defined.
-    """
+    """Return `array` as an array of `xp`, copied only if it lives elsewhere."""
     if xp is np:
         return to_host(array)
-    return xp.asarray(array.astype(np.float64) if array.dtype.char == "g" else array)
+    return xp.asarray(array.astype(device_dtype(array.dtype), copy=False))
+
+
+def device_dtype(dtype: np.dtype) -> np.dtype:
+    """Return what a GPU holds `dtype` as. It has no long double, and distances need none."""
+    return np.dtype(np.float64) if dtype.char == "g" else dtype.newbyteorder("=")
 
 
 def like(result: Array, given: Any) -> Any:

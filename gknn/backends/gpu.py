@@ -7,7 +7,7 @@ from typing import Any
 from gknn.backends.arrays import Array, namespace
 from gknn.backends.cpu import Backend
 from gknn.backends.device import obstacle
-from gknn.backends.upload import one_ahead
+from gknn.backends.upload import one_ahead, upload
 
 UPLOAD_BYTES = 1 << 25  # of host rows in a batch; the GPU works while the next is copied
 
@@ -31,6 +31,9 @@ class GpuBackend(Backend):
 
     def active(self) -> AbstractContextManager:
         return self.xp.cuda.Device(self.device_id)
+
+    def put(self, array: Array) -> Array:
+        return upload(array, self.xp)
 
     def stream(self, arrays: Iterable[Array]) -> Iterator[Array]:
         return one_ahead(arrays, self.xp)

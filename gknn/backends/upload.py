@@ -1,62 +1,68 @@
-"""Copies host arrays to a GPU while it computes."""
+"""Copies host arrays to a GPU through small pinned buffers, and while it computes."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from types import ModuleType
-from typing import Any
 
 import numpy as np
 
-from gknn.backends.arrays import Array
+from gknn.backends.arrays import Array, device_dtype, move, namespace
+from gknn.threads import run, shares, thread_count
 
 BUFFER_BYTES = 1 << 22
+MOST_THREADS = 4  # one cannot fill buffers as fast as the bus empties them
 
 
-class Uploader:
-    """Two pinned buffers and a stream: the host fills one while the device reads the other."""
+def prepare_copy(array: np.ndarray, target: Array) -> Callable[[], Array]:
+    """Return a function, for any thread to call, that fills `target` and then returns it."""
+    cuda, device_id = namespace(target).cuda, target.device.id
+    stream = cuda.Stream(non_blocking=True)
+    # The pool may have handed out memory that work in the queue still reads.
+    stream.wait_event(cuda.get_current_stream().record())
 
-    def __init__(self, xp: ModuleType) -> None:
-        self.device_id = xp.cuda.Device().id
-        self.xp, self.stream = xp, xp.cuda.Stream(non_blocking=True)
-        pinned = (xp.cuda.alloc_pinned_memory(BUFFER_BYTES) for _ in range(2))
-        self.buffers = [np.ndarray(BUFFER_BYTES, np.uint8, memory) for memory in pinned]
+    def copy_piece(piece: slice) -> None:
+        with cuda.Device(device_id), np.errstate(over="ignore"):
+            part = target[piece]
+            buffer = np.ndarray(part.shape, part.dtype, cuda.alloc_pinned_memory(part.nbytes))
+            buffer[...] = array[piece]
+            part.set(buffer, stream)
+            stream.record().synchronize()
 
-    def copy(self, array: np.ndarray, target: Array, after: Any) -> Array:
-        """Fill `target` once the event `after` has passed, and return it when it is whole."""
-        source = np.ascontiguousarray(array).reshape(-1).view(np.uint8)
-        with self.xp.cuda.Device(self.device_id):
-            cells = target.reshape(-1).view(np.uint8)
-            self.stream.wait_event(after)
-            read: list[Any] = [None, None]
-            for turn, start in enumerate(range(0, len(source), BUFFER_BYTES)):
-                piece = source[start : start + BUFFER_BYTES]
-                buffer = self.buffers[turn % 2][: len(piece)]
-                if read[turn % 2] is not None:
-                    read[turn % 2].synchronize()
-                buffer[:] = piece
-                cells[start : start + len(piece)].set(buffer, self.stream)
-                read[turn % 2] = self.stream.record()
-            self.stream.synchronize()
+    def copy() -> Array:
+        threads = min(MOST_THREADS, thread_count(None), 1 + 4 * target.nbytes // BUFFER_BYTES)
+        most = len(array) * BUFFER_BYTES / target.nbytes
+        run(copy_piece, shares(len(array), most, threads), threads)
         return target
+
+    return copy
+
+
+def upload(array: Array, xp: ModuleType) -> Array:
+    """Return `array` on the current device."""
+    if not _is_large_and_on_the_host(array):
+        return move(array, xp)
+    return prepare_copy(array, xp.empty(array.shape, device_dtype(array.dtype)))()
 
 
 def one_ahead(arrays: Iterable[Array], xp: ModuleType) -> Iterator[Array]:
     """Yield each of `arrays` on the current device; a thread copies the next in the meantime."""
-    arrays, uploader = iter(arrays), None
+    arrays = iter(arrays)
     if (first := next(arrays, None)) is None:
         return
-    ready = xp.asarray(first)
+    ready = upload(first, xp)
     with ThreadPoolExecutor(1) as thread:
         for array in arrays:
-            if not isinstance(array, np.ndarray):
+            if _is_large_and_on_the_host(array):
+                target = xp.empty(array.shape, device_dtype(array.dtype))
+                coming = thread.submit(prepare_copy(array, target))
                 yield ready
-                ready = xp.asarray(array)
-                continue
-            uploader = uploader or Uploader(xp)
-            # The pool may hand out memory that work in the queue still reads; hence the event.
-            target = xp.empty(array.shape, array.dtype)
-            after = xp.cuda.get_current_stream().record()
-            coming = thread.submit(uploader.copy, array, target, after)
-            yield ready
-            ready = coming.result()
+                ready = coming.result()
+            else:
+                yield ready
+                ready = move(array, xp)
     yield ready
+
+
+def _is_large_and_on_the_host(array: Array) -> bool:
+    """CuPy's own copy is as quick for a small array, but it would pin the whole of a large one."""
+    return isinstance(array, np.ndarray) and array.nbytes > BUFFER_BYTES // 2

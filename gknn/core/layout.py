@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from gknn.backends import Array, move, namespace
+from gknn.backends import Array, move, namespace, widen
 
 
 def is_sparse(data: Any) -> bool:
@@ -54,7 +54,10 @@ def stack(pieces: list[Array]) -> Array:
         return sys.modules["scipy.sparse"].vstack(pieces, format="csr")
     homes = {namespace(piece) for piece in pieces}
     xp = np if np in homes else homes.pop()
-    return xp.concatenate([move(piece, xp) for piece in pieces])
+    pieces = [move(piece, xp) for piece in pieces]
+    if xp is not np and xp.result_type(*pieces) == np.float64:  # CuPy's cast would lose values
+        pieces = [piece if piece.dtype == np.float64 else widen(piece) for piece in pieces]
+    return xp.concatenate(pieces)
 
 
 def weighted_slices(weights: np.ndarray, most: float) -> list[slice]:

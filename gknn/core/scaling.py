@@ -42,8 +42,10 @@ class Scaling(NamedTuple):
         with np.errstate(over="ignore", under="ignore"):
             for piece in pieces(rows):
                 scores = (widen(rows[piece]) - centre) / spread
-                is_sigmoid = self.method == "sigmoid"
-                scaled[piece] = height / (1.0 + xp.exp(-scores)) if is_sigmoid else scores + 0.0
+                if self.method == "sigmoid":
+                    # A GPU's exp has other last bits, which would part a row from its own copy.
+                    scores = height / (1.0 + move(np.exp(to_host(-scores)), xp))
+                scaled[piece] = scores + 0.0
         return scaled
 
     def undo(self, scaled: Array) -> Array:

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from gknn.backends import Array, as_array, move, namespace
+from gknn.backends.tally import bincount_rows
 
 WEIGHTINGS = ("uniform", "distance", "softmax")
 TIE_BREAKS = ("label", "nearest")
@@ -81,19 +82,10 @@ def unanswered(weights: Array) -> Array:
 
 def _tally(slots: Array, weights: Array | None, width: int) -> Array:
     """Add up the weights in each of a query's `width` slots, in the order of its neighbours."""
-    xp, (m, k) = namespace(slots), slots.shape
-    places = slots + xp.arange(m)[:, None] * width
-    if weights is None:
-        return xp.bincount(places.ravel(), minlength=m * width).reshape(m, width)
-    if xp is np:
-        totals = np.bincount(places.ravel(), weights.ravel(), m * width)
-    else:  # CuPy's bincount adds floats in any order; one column never has a place twice
-        totals = xp.zeros(m * width)
-        for j in range(k):
-            totals[places[:, j]] += weights[:, j]
-    if not bool(xp.isfinite(totals).all()):
+    totals = bincount_rows(slots, weights, width)
+    if weights is not None and not bool(namespace(totals).isfinite(totals).all()):
         raise ValueError("A sum of weights or targets overflows a float64. Rescale them.")
-    return totals.reshape(m, width)
+    return totals
 
 
 def _sum(terms: Array) -> Array:

@@ -203,7 +203,7 @@ class Index:
         parts, n_rows, first_row = self._parts, len(self), 0
         result = Found.empty(m, k, home)
         # Half of the memory is for a batch and its results, and half for the screen.
-        resources = Resources(backend, resources.threads, resources.memory // 2)
+        resources = Resources(backend, resources.host_threads, resources.memory // 2)
         query_bytes = 24 * self._query_cells(queries) + 64
 
         for part in parts:
@@ -238,7 +238,7 @@ class Index:
         return row_cells(queries) if stays_as_it_is else self.n_features
 
     def _resources(self) -> Resources:
-        limit, on_cpu = self.params["memory_limit"], self.backend.xp is np
+        limit = self.params["memory_limit"]
         memory = self.backend.working_memory() if limit is None else max(int(limit), LEAST_MEMORY)
         threads = thread_count(n_jobs := self.params["n_jobs"])
         if share := thread_share.get():
@@ -246,7 +246,7 @@ class Index:
         if self.metric.function and n_jobs is None:  # it need not be safe to call from threads
             threads = 1
         # Half is set aside for a block of streamed rows and for the results of a radius search.
-        return Resources(self.backend, threads if on_cpu else 1, memory // 2)
+        return Resources(self.backend, threads, memory // 2)
 
     def _part(self, rows: Array) -> Part:
         resources = self._resources()

@@ -9,6 +9,7 @@ import numpy as np
 
 from gknn import screens
 from gknn.backends import Array, move, namespace
+from gknn.backends.upload import prepare_copy
 from gknn.core.checks import Span, check_distances, check_values
 from gknn.core.layout import conform, is_sparse, stored, weighted_slices
 from gknn.core.metrics import Metric
@@ -23,6 +24,8 @@ def inspect(
     rows: Array, name: str, metric: Metric, resources: Resources, copy_to: Array | None = None
 ) -> Span:
     """Check `rows` piece by piece and return their span. Copy each piece while it is in cache."""
+    if isinstance(rows, np.ndarray) and namespace(copy_to) is not np:  # a GPU checks them sooner
+        rows, copy_to = prepare_copy(rows, copy_to)(), None
     on_host = namespace(rows) is np
     room = min(resources.tile_bytes, 1 << 19) if on_host else resources.tile_bytes
     pieces = slices(rows.shape[0], rows.shape[0] * room / max(1, stored(rows).nbytes))
@@ -41,7 +44,7 @@ def inspect(
 
     if len(pieces) == 1:
         return check(pieces[0])
-    threads = resources.threads if on_host and len(pieces) > 3 else 1
+    threads = resources.host_threads if on_host and len(pieces) > 3 else 1
     return Span.of(run(check_run, shares(len(pieces), 16, threads), threads))
 
 

@@ -11,6 +11,7 @@ from gknn.screens.cpu.direct import Direct
 from gknn.screens.cpu.floats import Floats
 from gknn.screens.cpu.int8 import Int8, ProjectedInt8
 from gknn.screens.cpu.tree import Tree
+from gknn.screens.cuda.direct import GpuDirect
 from gknn.screens.cuda.fused import Fused
 from gknn.screens.matmul import Matmul32, Matmul64
 from gknn.screens.reference import Precomputed, Reference
@@ -26,6 +27,7 @@ SCREENS: list[type[Screen]] = [
     Floats,
     Matmul64,
     Direct,
+    GpuDirect,
     Sparse,
     Precomputed,
     Reference,

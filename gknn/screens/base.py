@@ -15,8 +15,13 @@ class Resources(NamedTuple):
     """What a search may use."""
 
     backend: Backend
-    threads: int
+    host_threads: int
     memory: int  # bytes, for all threads together
+
+    @property
+    def threads(self) -> int:
+        """The threads that work on the backend's arrays. A GPU is driven by one."""
+        return self.host_threads if self.backend.xp is np else 1
 
     @property
     def tile_bytes(self) -> int:

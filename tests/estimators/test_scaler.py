@@ -109,3 +109,9 @@ def test_data_frames_keep_their_names():
 def test_refusals(act, message):
     with pytest.raises(ValueError, match=message):
         act()
+
+
+def test_a_sigmoid_leaves_a_row_at_zero_from_its_copy(backend, xp):
+    rows = np.random.default_rng(0).normal(size=(300, 5))
+    model = gknn.NearestNeighbors(n_neighbors=1, scale="sigmoid", backend=backend).fit(rows)
+    assert not model.kneighbors(xp.asarray(rows))[0].any()

@@ -1,6 +1,6 @@
-"""Gives the stand-in a `RawModule` whose kernels run on the CPU, under sanitizers.
+"""Gives the stand-in `RawModule` and `RawKernel`, whose kernels run on the CPU, under sanitizers.
 
-The source is built with `shim.h` into a program that serves launches through a pipe.
+The source is built with the shims into a program that serves launches through a pipe.
 """
 
 import atexit
@@ -11,20 +11,17 @@ import struct
 import subprocess
 import tempfile
 import threading
-from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 
 import numpy as np
 import pytest
 
-from gknn.screens.cuda import fused
-
 from . import standin
-from .install import standing_in
 
 FLAGS = """-std=c++17 -O2 -g1 -ffp-contract=off -fno-strict-aliasing -fcf-protection=none
     -fsanitize=address,undefined -fno-sanitize-recover=all --param=asan-stack=0"""
+SHIMS = ("shim.h", "shim_hopper.h")
 _lock = threading.Lock()
 
 
@@ -45,8 +42,10 @@ def has_compiler():
 
 @cache
 def _build(code):
+    if not has_compiler():
+        pytest.skip("the emulator needs g++ 12 or later, with its sanitizers")
     names = re.findall(r"__global__ void (?:\w+\(.*?\) )?(\w+)\(", code)
-    shim = Path(__file__).with_name("shim.h").read_text()
+    shim = "".join(Path(__file__).with_name(name).read_text() for name in SHIMS)
     program, errors = _compile(f"{shim}{code}int main() {{ serve({', '.join(names)}); }}")
     if errors:
         pytest.fail(errors)
@@ -67,10 +66,14 @@ class RawModule:
         self.program, self.names = _build(code)
 
     def get_function(self, name):
-        return RawKernel(self.program, self.names.index(name))
+        return Function(self.program, self.names.index(name))
 
 
-class RawKernel:
+def RawKernel(code, name):
+    return RawModule(code=code, options=()).get_function(name)
+
+
+class Function:
     max_dynamic_shared_size_bytes = 48 << 10
 
     def __init__(self, program, number):
@@ -103,16 +106,3 @@ def _exchange(server, header, hosts):
             pytest.fail("The emulated kernel was stopped; its report is on standard error.")
         if size := struct.unpack("N", length)[0]:
             host.reshape(-1).view(np.uint8)[:] = np.frombuffer(server.stdout.read(size), np.uint8)
-
-
-@contextmanager
-def emulating():
-    """Yield the stand-in, as `cupy` and with tensor cores. Skips the test without a compiler."""
-    if not has_compiler():
-        pytest.skip("the emulator needs g++ 12 or later, with its sanitizers")
-    with standing_in(), pytest.MonkeyPatch.context() as patch:
-        patch.setattr(standin, "RawModule", RawModule, raising=False)
-        patch.setattr(standin.cuda.card, "capability", "80")
-        # A failed trial is only a warning, which would let tests pass on another screen.
-        assert fused.trusted_kernels(standin, 0) is not None
-        yield standin

@@ -6,8 +6,9 @@ from contextlib import contextmanager
 import pytest
 
 from gknn.backends import device
+from gknn.screens.cuda import trial
 
-from . import standin
+from . import emulator, standin
 
 OBSTACLE = device.obstacle()  # to a real GPU: asked before any stand-in can answer
 
@@ -25,8 +26,20 @@ def standing_in():
         for name in [name for name in sys.modules if name.startswith("cupyx")]:
             patch.delitem(sys.modules, name)
         patch.setitem(sys.modules, "cupy", standin)
+        patch.setattr(standin, "RawModule", emulator.RawModule, raising=False)
+        patch.setattr(standin, "RawKernel", emulator.RawKernel, raising=False)
         _forget()
         try:
             yield standin
         finally:
             _forget()
+
+
+@contextmanager
+def emulating():
+    """Yield the stand-in, as `cupy` and with tensor cores."""
+    with standing_in(), pytest.MonkeyPatch.context() as patch:
+        patch.setattr(standin.cuda.card, "capability", "80")
+        # A failed trial is only a warning, which would let tests pass on another screen.
+        assert trial.passed(standin)
+        yield standin

@@ -1,9 +1,9 @@
-// Runs CUDA kernels on the CPU, one fibre to a lane, in place of ptx.cuh and the CUDA built-ins.
+// Runs CUDA kernels on the CPU, one fibre to a lane, in place of the PTX files and the CUDA built-ins.
 //
 // It is as unkind as the hardware may be: each warp runs as far ahead of the others as barriers
 // let it, shared memory starts as garbage, an asynchronous copy spoils its target at once and lands
 // only when awaited, and sums are truncated as on the least accurate tensor cores measured.
-#define GKNN_PTX
+#define GKNN_EMULATED
 
 #include <ucontext.h>
 
@@ -12,6 +12,7 @@
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
+#include <deque>
 #include <functional>
 #include <vector>
 
@@ -25,7 +26,8 @@ using std::max, std::min;
 
 struct alignas(16) uint4 { unsigned x, y, z, w; };
 struct alignas(8) float2 { float x, y; };
-struct dim3 { unsigned x, y, z; } threadIdx, blockIdx, gridDim;
+struct alignas(16) double2 { double x, y; };
+struct dim3 { unsigned x, y, z; } threadIdx, blockIdx, blockDim, gridDim;
 
 inline void require(bool holds, const char* what) {
     if (!holds) fprintf(stderr, "%s\n", what), exit(1);
@@ -39,7 +41,7 @@ To bits_as(From from) {
 
 // Fibres and barriers.
 
-enum State { RUNNING, AT_WARP_BARRIER, AT_BLOCK_BARRIER, DONE };
+enum State { RUNNING, AT_WARP_BARRIER, AT_BLOCK_BARRIER, POLLING, DONE };
 struct Copy { uint4* to; const uint4* from; int group; };
 struct Lane {
     void* context[5];
@@ -49,6 +51,7 @@ struct Lane {
     unsigned long long in, out;
     float* c;
     unsigned a[4], b[2];
+    uint4 line;
     std::vector<Copy> copies;
     int n_groups;
 } lanes[1024];
@@ -79,14 +82,25 @@ UNCHECKED void resume(unsigned thread) {
     if (!__builtin_setjmp(scheduler)) setcontext(&start);
 }
 
-// Run a warp until it ends or waits for the block.
+long long n_events;  // that a polling lane may be waiting for
+std::function<bool()> unblock = [] { return false; };  // the last resort, when no warp can go on
+
+// Run a warp until it ends, or waits for the block or for some other warp.
 State run_warp(unsigned first, bool backward) {
-    for (Lane* const warp = lanes + first;; warp->collective(warp)) {
-        for (unsigned i = 0; i < 32; ++i) resume(first + (backward ? 31 - i : i));
+    Lane* const warp = lanes + first;
+    for (;;) {
+        for (unsigned i = 0; i < 32; ++i) {
+            const unsigned lane = backward ? 31 - i : i;
+            if (warp[lane].state == RUNNING || warp[lane].state == POLLING) resume(first + lane);
+        }
+        for (int i = 0; i < 32; ++i)
+            if (warp[i].state == POLLING) return POLLING;
         for (int i = 1; i < 32; ++i)
             require(warp[i].state == warp->state && warp[i].collective == warp->collective,
                     "the lanes of a warp did not all reach the same instruction");
         if (warp->state != AT_WARP_BARRIER) return warp->state;
+        warp->collective(warp);
+        for (int i = 0; i < 32; ++i) warp[i].state = RUNNING;
     }
 }
 
@@ -94,12 +108,17 @@ void run_block(unsigned n_threads, size_t shared_bytes) {
     static bool backward;
     backward = !backward;
     block_memory = memset(malloc(shared_bytes), 0x7b, shared_bytes);
-    for (unsigned n_waiting = 1; n_waiting;) {
-        n_waiting = 0;
+    for (unsigned n_in[DONE + 1] = {}; n_in[DONE] < n_threads;) {
+        if (!n_in[POLLING])
+            for (unsigned i = 0; i < n_threads; ++i) lanes[i].state = RUNNING;
+        const long long n_events_before = n_events;
+        memset(n_in, 0, sizeof n_in);
         for (unsigned i = 0; i < n_threads; i += 32)
-            n_waiting += 32 * (run_warp(backward ? n_threads - 32 - i : i, backward) != DONE);
-        require(n_waiting % n_threads == 0, "some warps ended while others waited at a barrier");
+            n_in[run_warp(backward ? n_threads - 32 - i : i, backward)] += 32;
+        if (n_in[POLLING]) require(n_events > n_events_before || unblock(), "a deadlock");
+        else require(n_in[DONE] % n_threads == 0, "some warps ended while others waited");
     }
+    require(!unblock(), "a block ended with copies in flight");
     for (unsigned i = 0; i < n_threads; ++i)
         require(lanes[i].copies.empty(), "a block ended with copies in flight");
     free(block_memory);
@@ -131,6 +150,13 @@ inline double __shfl_xor_sync(unsigned, double value, int mask) {
     }, bits_as<unsigned long long>(value)));
 }
 
+inline unsigned __shfl_sync(unsigned, unsigned value, int lane) {
+    me().b[0] = lane;
+    return together([](Lane* warp) {
+        for (int i = 0; i < 32; ++i) warp[i].out = warp[warp[i].b[0]].in;
+    }, value);
+}
+
 inline int atomicAdd(int* to, int value) { return (*to += value) - value; }
 inline int __ffs(int bits) { return __builtin_ffs(bits); }
 inline int __popc(unsigned bits) { return __builtin_popcount(bits); }
@@ -145,6 +171,32 @@ inline void* shared_memory() { return block_memory; }
 inline double widen_float(float value) { return value; }
 inline float widen_half(unsigned short bits) { return bits ? bits_as<_Float16>(bits) : 0; }
 inline unsigned short round_to_half(float x) { return bits_as<unsigned short>((_Float16)x); }
+
+inline int warp_count(int count) {
+    return together([](Lane* warp) {
+        int sum = 0;
+        for (int i = 0; i < 32; ++i) sum += warp[i].in;
+        for (int i = 0; i < 32; ++i) warp[i].out = sum;
+    }, count);
+}
+
+inline unsigned warp_max(unsigned value) {
+    return together([](Lane* warp) {
+        unsigned long long most = 0;
+        for (int i = 0; i < 32; ++i) most = max(most, warp[i].in);
+        for (int i = 0; i < 32; ++i) warp[i].out = most;
+    }, value);
+}
+
+// Word j of lane i is word i % 4 of the line that lane 8 j + i / 4 points at.
+inline uint4 load_squares(const uint4* line) {
+    me().line = *line;
+    together([](Lane* warp) {
+        for (int i = 0; i < 32; ++i)
+            for (int j = 0; j < 4; ++j) warp[i].a[j] = (&warp[8 * j + i / 4].line.x)[i % 4];
+    });
+    return {me().a[0], me().a[1], me().a[2], me().a[3]};
+}
 
 inline void start_copy(uint4* to, const uint4* from) {
     *to = {0x7b7b7b7b, 0x7b7b7b7b, 0x7b7b7b7b, 0x7b7b7b7b};
@@ -173,13 +225,14 @@ UNCHECKED float add_eight(float sum, const float* a, const float* b) {
     return bits_as<double>(bits_as<long long>(units * unit) & -(1LL << 29));
 }
 
+const std::vector<float> halves = [] {
+    std::vector<float> all(1 << 16);
+    for (int bits = 0; bits < 1 << 16; ++bits) all[bits] = widen_half(bits);
+    return all;
+}();
+
 // The fragment layouts of mma.m16n8k16, from the PTX manual.
 UNCHECKED void multiply_fragments(Lane* warp) {
-    static const std::vector<float> halves = [] {
-        std::vector<float> all(1 << 16);
-        for (int bits = 0; bits < 1 << 16; ++bits) all[bits] = widen_half(bits);
-        return all;
-    }();
     const float* const value = halves.data();
     unsigned any = 0;
     for (int i = 0; i < 32; ++i) any |= warp[i].a[0] | warp[i].a[1] | warp[i].a[2] | warp[i].a[3];
@@ -233,7 +286,8 @@ void launch(void (*kernel)(Parameters...), const Header& header) {
     std::vector<Argument> arguments;
     const std::tuple<Parameters...> values{receive<Parameters>(arguments)...};
     kernel_body = [&] { std::apply(kernel, values); };
-    gridDim = header.grid, fraction_bits = header.fraction_bits;
+    gridDim = header.grid, blockDim = {header.n_threads, 1, 1};
+    fraction_bits = header.fraction_bits;
     for (blockIdx.z = 0; blockIdx.z < gridDim.z; ++blockIdx.z)
         for (blockIdx.y = gridDim.y; blockIdx.y--;)
             for (blockIdx.x = 0; blockIdx.x < gridDim.x; ++blockIdx.x)

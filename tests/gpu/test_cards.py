@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 import gknn
-from gknn.screens.cuda import fused, kernels
+from gknn.screens.cuda import kernels, trial
 
-from . import emulator
+from .install import emulating
 
 pytestmark = pytest.mark.emulated
 X = np.random.default_rng(0).normal(size=(600, 200)).astype(np.float32)
@@ -17,10 +17,10 @@ X = np.random.default_rng(0).normal(size=(600, 200)).astype(np.float32)
 @pytest.fixture
 def cp():
     """The emulated CuPy, on a card that has not had its trial."""
-    with emulator.emulating() as module:
-        fused.trusted_kernels.cache_clear()
+    with emulating() as module:
+        trial.trusted_kernels.cache_clear()
         yield module
-        fused.trusted_kernels.cache_clear()
+        trial.trusted_kernels.cache_clear()
 
 
 def screen_that_answers():

@@ -15,15 +15,24 @@ from gknn.core.metrics import METRICS
 from gknn.core.points import Points
 from gknn.core.topk import Found
 from gknn.screens.base import Resources
-from gknn.screens.cuda import finish, fused, lists, trial
+from gknn.screens.cuda import finish, fused, lists, scans, trial
 from gknn.screens.cuda.table import Table
+
+from .install import OBSTACLE
 
 pytestmark = [pytest.mark.emulated, pytest.mark.usefixtures("tensor_cores")]
 
 
-@pytest.fixture
-def kernels(tensor_cores):
-    return fused.trusted_kernels(tensor_cores, tensor_cores.cuda.Device().id)
+@pytest.fixture(params=[scans.FusedKernels, scans.HopperKernels], ids=["any card", "Hopper"])
+def kernels(request, tensor_cores, monkeypatch):
+    """The kernels with each scan in turn, which searches then use."""
+    if request.param is scans.HopperKernels and OBSTACLE:
+        monkeypatch.setattr(tensor_cores.cuda.card, "shared_bytes", 228 << 10)
+    elif request.param not in (scans.FusedKernels, type(trial.current_kernels(tensor_cores))):
+        pytest.skip("this card is no Hopper")
+    compiled = request.param(tensor_cores)
+    monkeypatch.setattr(trial, "current_kernels", lambda xp: compiled)
+    return compiled
 
 
 def normal(*shape, seed=0):
@@ -53,11 +62,12 @@ def search(X, Q, k, metric="euclidean", **options):
         (700, 3, 300, 5),  # the queries no longer stay in shared memory
         (5000, 1, 3, 10),  # a sample and two stages
         (3000, 2, 5, 1024),
-        (140, 2200, 2, 1),  # two bands
+        (300, 130, 250, 2),  # on Hopper, they just do
+        (140, 4400, 2, 1),  # two bands
         (2100, 520, 4, 2),  # the stages of a large batch
     ],
 )
-def test_ragged_sizes(n, m, d, k):
+def test_ragged_sizes(kernels, n, m, d, k):
     assert search(normal(n, d), normal(m, d, seed=1), k) == {"fused": m}
 
 
@@ -91,13 +101,13 @@ def test_ties_go_to_the_lower_row():
     assert search(values, values[:20], 33) == {"fused": 20}
 
 
-def test_a_full_list_hands_on_its_query_alone():
+def test_a_full_list_hands_on_its_query_alone(kernels):
     X = np.vstack([normal(600, 3), 50 + normal(1500, 3) * 1e-6])
     answered = search(X, X[597:602], 2)
     assert (answered["fused"], answered.total()) == (3, 5)
 
 
-def test_values_beyond_fp16():
+def test_values_beyond_fp16(kernels):
     X, Q = normal(900, 6), normal(4, 6, seed=1)
     X[[5, 800]] *= 1e9
     Q[0], Q[1] = X[800] * 0.9, 3e3
@@ -142,12 +152,12 @@ def test_what_it_declines():
 
 
 @given(st.integers(1, 5000))
-def test_fold_order_is_the_fold(n_features):
+def test_the_leaves_add_up_as_the_fold(n_features):
     terms = normal(n_features) * 10.0 ** normal(n_features, seed=1)
-    table = np.append(terms, 0.0)[finish.fold_order(n_features)]
-    while len(table) > 1:
-        table = table[::2] + table[1::2]
-    assert fold(table[0]) == fold(terms)
+    sums = np.append(terms, 0.0)[finish.leaves(n_features, 16)]
+    while len(sums) > 1:
+        sums = sums[::2] + sums[1::2]
+    assert sums[0] == fold(terms)
 
 
 @pytest.mark.parametrize("d", [128, 129, 513, 1100])
@@ -156,7 +166,7 @@ def test_wide_sums_have_the_bits(d):
     assert search(X, X[:2] + 1, 12) == {"fused": 2}
 
 
-@given(st.integers(1, 1 << 23), st.integers(1, 10**6), st.integers(1, fused.MOST_NEIGHBOURS))
+@given(st.integers(1, 1 << 23), st.integers(1, 10**6), st.integers(1, lists.MOST_NEIGHBOURS))
 def test_stages_cover_the_rows(n_tiles, n_queries, k):
     capacity = lists.capacity_for(k, n_tiles * 128)
     sampled, ends = lists.stages(n_tiles, n_queries, k, capacity)

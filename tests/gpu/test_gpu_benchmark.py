@@ -3,43 +3,49 @@
 import re
 import runpy
 import sys
-from importlib.util import find_spec
 from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
-SCRIPT = Path(__file__).parents[2] / "benchmarks" / "gpu.py"
+ROOT = Path(__file__).parents[2]
 
 
 @pytest.fixture
-def names():
+def names(monkeypatch):
     """The script's own globals."""
-    return runpy.run_path(str(SCRIPT))["main"].__globals__
+    monkeypatch.syspath_prepend(ROOT)
+    return runpy.run_path(str(ROOT / "benchmarks/gpu/__main__.py"))["main"].__globals__
+
+
+def without_times(lines):
+    return [re.sub(r"(?<=[ *])[\d,.]+(?= \(| \||x)", "ms", line) for line in lines]
 
 
 @pytest.mark.emulated
 @pytest.mark.parametrize("metric", ["euclidean", "cosine"])
-def test_a_shape_is_timed_beside_its_peers(tensor_cores, names, capsys, metric):
+def test_a_shape_is_timed_beside_its_peers(tensor_cores, names, monkeypatch, capsys, metric):
     def broken(*arguments):
         raise RuntimeError("out of order")
 
-    names["SHAPES"]["small"] = names["Shape"](4, 100, 8, 3, metric)
-    names["PEERS"] = {
-        "broken": broken,
-        "careless": lambda *arguments: lambda: np.full((4, 3), -1),
-        "torch": names["with_torch"],
-    }
-    assert names["main"](["--only", "small"]) == 0
-    table = re.sub(r"\d+\.\d\d", "ms", capsys.readouterr().out)
-    assert "by ['fused']" in table
-    assert "| gknn search, device queries | ms | 0 |" in table
-    assert "| gknn predict, host queries | ms | |" in table
-    assert "| the same bits |" in table
-    assert "| broken | | RuntimeError('out of order') |" in table
-    assert "| careless | ms | 12 |" in table
-    assert ("| torch | ms | 0 |" if find_spec("torch") else "| torch | | not installed |") in table
+    timings = names["timings"]
+    careless = {"broken": broken, "careless": lambda *arguments: lambda: np.full((4, 3), -1)}
+    monkeypatch.setattr(timings.peers, "PEERS", careless)
+    head, row = without_times(timings.searches([timings.Shape("towns", 100, 4, 8, 3, metric)]))
+    assert "| CPU | broken | careless | Lead |" in head
+    assert row.endswith(" | ms | ms | ms | ms | ms |  | ms (100 %) | **msx** |")
+    assert "RuntimeError('out of order')" in capsys.readouterr().err
+
+
+@pytest.mark.emulated
+def test_votes_and_first_calls_are_timed(tensor_cores, names, monkeypatch):
+    timings = names["timings"]
+    shape = timings.Shape("incomes", 100, 4, 8, 3)
+    assert without_times(timings.votes(shape))[2] == "| regressor | ms | ms |"
+    monkeypatch.setattr(timings, "FIRST_CALLS", {"sum": "Q @ X.T + k", "absent": "import absent"})
+    rows = without_times(timings.first_calls(shape))[1:]
+    assert rows == ["| sum | ms | ms |", "| absent |  |  |"]
 
 
 @pytest.mark.emulated
@@ -50,13 +56,13 @@ def test_the_kernels_step(tensor_cores, names, capsys):
 
 def test_the_report_goes_on_past_failures(cupy, names, tmp_path):
     python = [sys.executable, "-uc"]
-    names["SELF"], names["SHAPES"] = [*python, "print('| a table |')"], {"shape": None}
+    names["SELF"], names["TABLES"] = [*python, "print('| a table |')"], {"shape": None}
     names["checklist"] = lambda: {
         "crash": [*python, "raise SystemExit('last words')"],
         "hang": [*python, "import time; time.sleep(60)"],
         "tool": ["no-such-tool"],
     }
-    assert names["main"](["-o", str(tmp_path / "report.md"), "--seconds", "5"]) == 1
+    assert names["main"](["-o", str(tmp_path / "report.md"), "--seconds", "8"]) == 1
     report = (tmp_path / "report.md").read_text()
     verdicts = re.findall(r"\*\*(.*)\*\*", report)
     assert verdicts == ["FAILED", "TIMED OUT", "not run", "passed"]
@@ -79,5 +85,5 @@ def test_it_refuses_to_run_without_a_gpu(names, capsys):
 
 
 def test_mnist_is_read(data, names):
-    queries, rows = names["load"]("mnist", names["SHAPES"]["mnist"])
+    rows, queries = names["timings"].load(names["GROUPS"]["batches"][3])
     assert (queries.shape, rows.shape, rows.max()) == ((10_000, 784), (60_000, 784), 255)

@@ -23,6 +23,7 @@ def test_every_screen_agrees(tensor_cores, without_compiled_screens):
         ("numpy", "sparse"),
         ("cupy", "fused"),
         ("cupy", "matmul"),
+        ("cupy", "direct"),
         ("cupy", "reference"),
     }
     fused = [outcome.case for outcome in outcomes if outcome.screen == Fused.name]

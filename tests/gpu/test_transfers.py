@@ -34,10 +34,12 @@ def test_streamed_arrays_arrive_whole_and_in_order(cupy, monkeypatch):
 
 
 def test_the_next_array_is_copied_while_this_one_is_in_use(cupy, monkeypatch):
-    copied, copy = threading.Event(), upload.Uploader.copy
-    monkeypatch.setattr(upload.Uploader, "copy", lambda *args: (copy(*args), copied.set())[0])
+    copied, run = threading.Event(), upload.run
+    monkeypatch.setattr(upload, "BUFFER_BYTES", X.nbytes // 2)
+    monkeypatch.setattr(upload, "thread_count", lambda n_jobs: 1)
+    monkeypatch.setattr(upload, "run", lambda *args: (run(*args), copied.set()))
     n_threads = threading.active_count()
-    stream = backends.select("cupy").stream([X, X, X])
+    stream = backends.select("cupy").stream([X[:1], X, X])
     next(stream)
     assert copied.wait(30)
     stream.close()
@@ -51,6 +53,21 @@ def test_many_host_queries_go_in_batches(cupy, monkeypatch):
         found = gknn.Index(X, backend="cupy").search(queries, 3)
     assert batches == [1000] * 3
     np.testing.assert_array_equal(found, expected(X, queries))
+
+
+def test_large_arrays_pin_no_more_than_a_buffer(cupy, monkeypatch):
+    sizes, allocate = [], cupy.cuda.alloc_pinned_memory
+    monkeypatch.setattr(upload, "BUFFER_BYTES", 1024)
+    monkeypatch.setattr(cupy.cuda, "alloc_pinned_memory", lambda n: sizes.append(n) or allocate(n))
+    np.testing.assert_array_equal(gknn.Index(X, backend="cupy").data.get(), X)
+    np.testing.assert_array_equal(backends.select("cupy").put(X.astype(">f4")).get(), X)
+    assert (sum(sizes), max(sizes) <= 1024) == (2 * X.nbytes, True)
+
+
+def test_added_rows_keep_their_subnormals(cupy):
+    index = gknn.Index(X.astype(np.float64), backend="cupy")
+    index.add(X * np.float32(1e-41))
+    np.testing.assert_array_equal(index.data.get()[300:], X * np.float32(1e-41))
 
 
 @pytest.mark.parametrize("dtype", [bool, np.int8, np.uint64, ">f4", ">i2", np.longdouble])

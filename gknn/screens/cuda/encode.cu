@@ -1,28 +1,26 @@
 // Centres, scales and rounds vectors into a table, and measures what the rounding did.
 
 // Where a coordinate of the vector at `place` lies in a table, counted in halves.
-__device__ long long half_index(long long place, int coordinate, int n_chunks, bool is_query) {
-    const long long slab = place / TILE * n_chunks + coordinate / CHUNK;
-    const int fragment = coordinate % CHUNK / 16 * (TILE / 16) + place % TILE / 16;
-    const int lane = place % 8 * 4 + coordinate % 8 / 2;
-    const int lower = place % 16 / 8, right = coordinate % 16 / 8;
-    // A lane's four words are one left operand of `mma` for queries, and two right ones for rows.
-    const int word = is_query ? lower + 2 * right : right + 2 * lower;
-    return (slab * SLAB + fragment * 32 + lane) * 8 + word * 2 + coordinate % 2;
+__device__ long long half_index(long long place, int coordinate, int n_chunks) {
+    const long long slice = place / TILE * n_chunks * (CHUNK / 16) + coordinate / 16;
+    const int square = place % TILE / 8 * 2 + coordinate % 16 / 8;
+    return slice * TILE * 16 + square * 64 + place % 8 * 8 + coordinate % 8;
 }
 
 // One warp to a vector. Vector i goes to the place (first + i) * step % n_places. One that fp16
 // cannot hold is left as zeros, with an infinite error.
 extern "C" __global__ void encode(
     const void* values, int itemsize, int n_vectors, int width, const double* centre, double scale,
-    long long first, long long step, long long n_places, int n_chunks, int is_query,
+    long long first, long long step, long long n_places, int n_chunks,
     unsigned short* table, double* squares, double* errors) {
     const long long vector = (long long)blockIdx.x * WARPS + threadIdx.x / 32;
     const int lane = threadIdx.x % 32;
     if (vector >= n_vectors) return;
     const long long place = (first + vector) * step % n_places;
     const auto scaled = [&](int i) {
-        return (value_at(values, itemsize, vector * width + i) - centre[i]) * scale;
+        double value[1];
+        read_values(value, values, itemsize, vector * width, {i});
+        return (value[0] - centre[i]) * scale;
     };
 
     bool too_large = false;
@@ -35,7 +33,7 @@ extern "C" __global__ void encode(
         // No fp16 subnormals: what tensor cores do with them is not specified.
         const unsigned short bits = fabs(exact) < 0x1p-14 ? 0 : round_to_half((float)exact);
         const double rounded = widen_half(bits);
-        table[half_index(place, i, n_chunks, is_query)] = bits;
+        table[half_index(place, i, n_chunks)] = bits;
         square += rounded * rounded;
         error += (exact - rounded) * (exact - rounded);
     }
@@ -43,6 +41,6 @@ extern "C" __global__ void encode(
     error = warp_sum(error);
     if (lane == 0) {
         squares[place] = square;
-        errors[place] = too_large ? __longlong_as_double(0x7ffLL << 52) : sqrt(error);
+        errors[place] = too_large ? infinity() : sqrt(error);
     }
 }

@@ -1,15 +1,8 @@
 // Measures the rows on each list and puts the nearest in order, with the shared path's bits.
 // In both kernels the grid is (queries, blocks that share a query's list).
 
-constexpr int LEVELS = 14;  // of a lane's tree of sums, above its groups of four terms
-
-// Turn a double's bits into an integer that orders as the doubles do, or back.
-__device__ long long sortable(long long bits) {
-    return bits < 0 ? bits ^ 0x7fffffffffffffffLL : bits;
-}
-
 // One warp to a pair. `order` holds feature numbers, or -1 for none, as [n_groups][4][lane]: a
-// lane adds up its own as a balanced tree, and then the warp folds, which together is `fold`.
+// lane adds up its own as a balanced tree, and then the warp does, which together is `fold`.
 // A distance is the square root of that total if `factor` is 0, and else the total times `factor`.
 extern "C" __global__ void measure(
     const void* queries, int query_itemsize, const double* query_lengths,
@@ -19,32 +12,37 @@ extern "C" __global__ void measure(
     Entry* entries, const int* counts, int capacity, long long* keys) {
     const long long query = blockIdx.x;
     const int lane = threadIdx.x % 32, length = counts[query] <= capacity ? counts[query] : 0;
+    // For each level, this lane's sum of 2^level groups that has no partner yet.
+    double* const waiting = (double*)shared_memory() + threadIdx.x;
     for (int i = blockIdx.y * WARPS + threadIdx.x / 32; i < length; i += gridDim.y * WARPS) {
         Entry& entry = entries[query * capacity + i];
         const long long row = entry.place * step % n_rows;
         const double query_length = is_unit ? query_lengths[query] : 1.0;
         const double row_length = is_unit ? row_lengths[row] : 1.0;
-        const auto term = [&](int leaf) {
-            const int feature = order[leaf * 32 + lane];
-            if (feature < 0) return 0.0;
-            double a = value_at(queries, query_itemsize, query * n_features + feature);
-            double b = value_at(rows, row_itemsize, row * n_features + feature);
-            if (is_unit) {
-                a /= query_length > 0 ? query_length : 1.0;
-                b /= row_length > 0 ? row_length : 1.0;
-            }
-            return is_product ? a * b : (a - b) * (a - b);
-        };
-
-        double total = 0.0, waiting[LEVELS] = {};  // sums of 2^level groups that lack a partner
+        double total = 0.0;
         for (int group = 0; group < n_groups; ++group) {
-            const int leaf = 4 * group, n_joins = __ffs(~group) - 1;
-            total = (term(leaf) + term(leaf + 1)) + (term(leaf + 2) + term(leaf + 3));
+            int features[4], offsets[4];
 #pragma unroll
-            for (int level = 0; level < LEVELS; ++level) {
-                if (level < n_joins) total += waiting[level];
-                waiting[level] = level == n_joins ? total : waiting[level];
+            for (int j = 0; j < 4; ++j) {
+                features[j] = order[(4 * group + j) * 32 + lane];
+                offsets[j] = max(features[j], 0);
             }
+            double a[4], b[4], terms[4];
+            read_values(b, rows, row_itemsize, row * n_features, offsets);
+            read_values(a, queries, query_itemsize, query * n_features, offsets);
+#pragma unroll
+            for (int j = 0; j < 4; ++j) {
+                if (is_unit) {
+                    a[j] /= query_length > 0 ? query_length : 1.0;
+                    b[j] /= row_length > 0 ? row_length : 1.0;
+                }
+                const double term = is_product ? a[j] * b[j] : (a[j] - b[j]) * (a[j] - b[j]);
+                terms[j] = features[j] < 0 ? 0.0 : term;
+            }
+            total = (terms[0] + terms[1]) + (terms[2] + terms[3]);
+            int level = 0;
+            for (; group >> level & 1; ++level) total += waiting[level * THREADS];
+            waiting[level * THREADS] = total;
         }
         total = warp_sum(total);
 

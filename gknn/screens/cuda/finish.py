@@ -1,6 +1,7 @@
 """Ranks shortlists in two kernels, where the shared path would take dozens and wait for several."""
 
 from math import ceil
+from typing import Any
 
 import numpy as np
 
@@ -19,21 +20,29 @@ FACTORS = {
 }
 
 
-def fold_order(n_features: int) -> np.ndarray:
-    """Lay out the features, with -1 for none, so that balanced sums add them as `fold` does.
-
-    Add neighbouring rows of the result, again and again, and then fold its 32 columns in halves.
-    """
+def leaves(n_features: int, fewest: int) -> np.ndarray:
+    """Order the features, with -1 for none, so that adding neighbours again and again is `fold`."""
     widths = [n_features]
     while widths[-1] > 1:
         widths.append(widths[-1] - widths[-1] // 2)
-    order = np.zeros((1, 1), np.int32)
-    for width in widths[-2::-1] + [1] * (8 - len(widths)):  # undo each fold, from the last
+    order = np.zeros(1, np.int32)
+    for width in widths[-2::-1]:  # undo each fold, from the last
         half = width // 2
         partners = np.where((order >= 0) & (order < half), order + width - half, -1)
-        order = np.hstack([order, partners])
-        order = order.reshape(-1, min(32, order.shape[1]))
-    return order
+        order = np.stack([order, partners], axis=1).ravel()
+    return np.pad(order, (0, max(0, fewest - len(order))), constant_values=-1)
+
+
+def pick(kernels: Kernels, into: Found, lists: dict[str, Any]) -> None:
+    """Write the nearest of the measured rows on each list `into` place, in order."""
+    m, k = into.rows.shape
+    grid = (m, min(_sharing(kernels, m), ceil(2 * k / THREADS)))
+    kernels.launch("pick", grid, THREADS, k=k, **into._asdict(), **lists)
+
+
+def _sharing(kernels: Kernels, n_queries: int) -> int:
+    """Return how many blocks should share a list, so that few queries still fill the card."""
+    return ceil(16 * kernels.processors / n_queries)
 
 
 class Finisher:
@@ -42,18 +51,18 @@ class Finisher:
     def __init__(self, points: Points, kernels: Kernels) -> None:
         self.points, self.kernels = points, kernels
         self.rows = kernels.xp.ascontiguousarray(points.values)
-        self.order = kernels.xp.asarray(fold_order(points.n_features))
+        self.order = kernels.xp.asarray(leaves(points.n_features, 128).reshape(32, -1).T.copy())
 
     def rank(self, queries: Points, lists: Lists, into: Found) -> None:
         """Measure the rows on `lists`, which are used up, and write the nearest `into` place."""
         kernels, points, metric = self.kernels, self.points, self.points.metric
         xp, (m, k) = kernels.xp, into.rows.shape
-        keys = xp.empty((m, lists.capacity), np.int64)
-        sharing = ceil(16 * kernels.processors / m)  # so that few queries still fill the card
+        keys, n_groups = xp.empty((m, lists.capacity), np.int64), len(self.order) // 4
         kernels.launch(
             "measure",
-            (m, min(sharing, k // 2 + 4)),
+            (m, min(_sharing(kernels, m), k // 2 + 4)),
             THREADS,
+            8 * THREADS * n_groups.bit_length(),
             queries=xp.ascontiguousarray(queries.values),
             query_itemsize=queries.values.itemsize,
             query_lengths=queries.lengths if metric.unit else keys,  # not read unless unit
@@ -62,7 +71,7 @@ class Finisher:
             row_lengths=points.lengths if metric.unit else keys,
             n_features=points.n_features,
             order=self.order,
-            n_groups=len(self.order) // 4,
+            n_groups=n_groups,
             is_unit=metric.unit,
             is_product=metric.formula is formulas.INNER_PRODUCT,
             factor=FACTORS[metric.formula],
@@ -71,5 +80,4 @@ class Finisher:
             keys=keys,
             **lists.arguments,
         )
-        grid = (m, min(sharing, ceil(2 * k / THREADS)))
-        kernels.launch("pick", grid, THREADS, keys=keys, k=k, **into._asdict(), **lists.arguments)
+        pick(kernels, into, lists.arguments | {"keys": keys})

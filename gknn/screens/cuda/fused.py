@@ -33,48 +33,16 @@ A row that fp16 cannot hold is on every list and counts toward no radius. Such a
 on, and so is one whose list overflows.
 """
 
-import warnings
-from functools import cache
-from types import ModuleType
-
 from gknn.backends import Array
 from gknn.core.points import Points
 from gknn.core.topk import Found, rank
 from gknn.screens.base import Cost, Job, Resources, Screen
 from gknn.screens.cuda import trial
 from gknn.screens.cuda.finish import FACTORS, Finisher
-from gknn.screens.cuda.kernels import CHUNK, TILE, Kernels
-from gknn.screens.cuda.lists import Lists, capacity_for
+from gknn.screens.cuda.kernels import CHUNK, TILE
+from gknn.screens.cuda.lists import ENTRY_BYTES, Lists, can_list, capacity_for
 from gknn.screens.cuda.table import Table, padded
 from gknn.threads import slices
-
-MOST_FEATURES = 1 << 20  # g must stay under 1/3
-MOST_NEIGHBOURS = 8192  # ordering a list takes time that grows with the square of its length
-ENTRY_BYTES = 16  # a score, a row and a distance
-
-
-@cache
-def trusted_kernels(xp: ModuleType, device: int) -> Kernels | None:
-    """Return the kernels for the current `device`, if they pass their trial; else warn, once."""
-    try:
-        kernels = Kernels(xp)
-        trial.run(kernels)
-    except MemoryError:  # which says nothing about the next attempt
-        raise
-    except Exception as error:  # the compiler and the driver have many kinds
-        warnings.warn(
-            f"gknn's tensor-core kernel failed its check on GPU {device}, so the slower "
-            f"matrix-product screen is used there. Results are unaffected. The cause: {error}",
-            RuntimeWarning,
-            stacklevel=2,
-        )
-        return None
-    return kernels
-
-
-def _kernels(xp: ModuleType) -> Kernels | None:
-    device = xp.cuda.Device()
-    return trusted_kernels(xp, device.id) if int(device.compute_capability) >= 75 else None
 
 
 class Fused(Screen):
@@ -84,21 +52,14 @@ class Fused(Screen):
 
     def __init__(self, points: Points, resources: Resources) -> None:
         super().__init__(points, resources)
-        kernels = _kernels(resources.backend.xp)
-        assert kernels is not None, "built without asking `serves`"
+        kernels = trial.current_kernels(resources.backend.xp)
         self.table = Table(points, kernels, resources.tile_bytes)
         self.finisher = Finisher(points, kernels) if points.metric.formula in FACTORS else None
 
     @classmethod
     def serves(cls, job: Job) -> bool:
-        return (
-            not (job.on_cpu or job.delicate)
-            and job.points.metric.is_dot_product
-            and job.points.n_features <= MOST_FEATURES
-            and job.k <= MOST_NEIGHBOURS
-            and ENTRY_BYTES * capacity_for(job.k, len(job.points)) <= job.resources.memory
-            and _kernels(job.resources.backend.xp) is not None
-        )
+        is_dot_product = job.points.metric.is_dot_product
+        return is_dot_product and can_list(job) and trial.passed(job.resources.backend.xp)
 
     @classmethod
     def cost(cls, job: Job) -> Cost:

@@ -1,62 +1,66 @@
-"""Compiles the kernels for a device and launches them."""
+"""Compiles kernels for a device and launches them."""
 
 import re
-from functools import cache
 from importlib.resources import files
+from math import ceil
 from types import ModuleType
 from typing import Any
 
 import numpy as np
 
-TILE = 128  # queries, and rows, that a block scores at once
-CHUNK = 32  # coordinates that pass through shared memory at once
-STAGES = 3  # chunks that are in shared memory or on their way there
-QUEUE = 128  # hits that a warp can hold back
+TILE = 128  # queries, and rows, in a slab
+CHUNK = 32  # coordinates in a slab, which pass through shared memory at once
+QUEUE_BYTES = 1408  # for the hits that a warp holds back
 THREADS = 128
 FAR = 2.0**100  # the score of a row that fp16 cannot hold; padding scores minus this
 
-FILES = ("ptx.cuh", "common.cuh", "encode.cu", "scan.cu", "tighten.cu", "finish.cu")
 OPTIONS = ("--std=c++17", "--fmad=false")  # a fused multiply-add would change a distance's bits
 SCALARS = {"int": np.int32, "long long": np.int64, "double": np.float64}
 
 
-@cache
-def source() -> str:
-    """Return the CUDA source of all the kernels."""
-    sizes = f"{TILE = }, {CHUNK = }, {STAGES = }, {QUEUE = }, {THREADS = }"
-    head = f"constexpr int {sizes};\nconstexpr float FAR = {FAR.hex()}f;\n"
-    return head + "".join((files(__package__) / name).read_text("ascii") for name in FILES)
+def read(*names: str) -> str:
+    """Return the text of these CUDA files."""
+    return "".join((files(__package__) / name).read_text("ascii") for name in names)
 
 
-def signatures() -> dict[str, dict[str, str]]:
+def with_header(code: str) -> str:
+    """Put what all kernels share in front of `code`."""
+    sizes = f"constexpr int {TILE = }, {CHUNK = }, {QUEUE_BYTES = }, {THREADS = };\n"
+    return f"{sizes}constexpr float FAR = {FAR.hex()}f;\n{read('ptx.cuh', 'common.cuh')}{code}"
+
+
+def signatures(code: str) -> dict[str, dict[str, str]]:
     """Return the C type of each parameter of each kernel, by name and in order."""
-    found = re.findall(r"__global__ void (?:__launch_bounds__\(.*?\) )?(\w+)\(([^)]*)\)", source())
+    found = re.findall(r"__global__ void (?:__launch_bounds__\(.*?\) )?(\w+)\(([^)]*)\)", code)
     return {
         kernel: {name: kind for kind, name in re.findall(r"\s*([^,]+) (\w+)(?:,|$)", parameters)}
         for kernel, parameters in found
     }
 
 
-class Kernels:
-    """The kernels, and the facts about the current device that launching them takes."""
+def warp_each(n: int) -> tuple[int]:
+    """Return a grid that has a warp for each of `n` items."""
+    return (ceil(32 * n / THREADS),)
 
-    def __init__(self, xp: ModuleType) -> None:
-        module = xp.RawModule(code=source(), options=OPTIONS)
-        self.xp, self._signatures = xp, signatures()
+
+class Kernels:
+    """The kernels in `code`, compiled for the current device."""
+
+    def __init__(self, xp: ModuleType, code: str, options: tuple[str, ...] = ()) -> None:
+        module = xp.RawModule(code=with_header(code), options=OPTIONS + options)
+        self.xp, self._signatures = xp, signatures(code)
         self._functions = {name: module.get_function(name) for name in self._signatures}
         facts = xp.cuda.Device().attributes
         self.processors: int = facts["MultiProcessorCount"]
-        # What a block may take and still leave room for a second; the system keeps 1 KiB of each.
-        self.shared_bytes: int = facts["MaxSharedMemoryPerMultiprocessor"] // 2 - 1024
-        most = facts["MaxSharedMemoryPerBlockOptin"]
-        self._functions["scan"].max_dynamic_shared_size_bytes = most
+        for function in self._functions.values():
+            function.max_dynamic_shared_size_bytes = facts["MaxSharedMemoryPerBlockOptin"]
 
     def launch(
         self, name: str, grid: tuple[int, ...], threads: int, shared: int = 0, /, **values: Any
     ) -> None:
         """Queue a kernel. CuPy checks no argument, so each is given by name and cast here."""
-        arguments = tuple(
-            values[parameter] if kind.endswith("*") else SCALARS[kind](values[parameter])
+        arguments = [
+            SCALARS[kind](values[parameter]) if kind in SCALARS else values[parameter]
             for parameter, kind in self._signatures[name].items()
-        )
-        self._functions[name](grid, (threads,), arguments, shared_mem=shared)
+        ]
+        self._functions[name](grid, (threads,), tuple(arguments), shared_mem=shared)

@@ -1,17 +1,19 @@
 """The shortlists of a batch of queries, on the device, and the steps that fill them."""
 
 from itertools import pairwise
-from math import ceil, sqrt
+from math import ceil
 
 import numpy as np
 
 from gknn.backends import Array
-from gknn.screens.cuda.kernels import CHUNK, QUEUE, STAGES, THREADS, TILE
-from gknn.screens.cuda.table import Rounded, Table, padded
+from gknn.screens.base import Job
+from gknn.screens.cuda.kernels import THREADS, TILE, warp_each
+from gknn.screens.cuda.table import Rounded, Table
 
-BAND = 16  # tiles of queries that go along the rows together
 GROUPS = 8  # scores that sampling gives for each query and tile
-SLAB_BYTES = 2 * TILE * CHUNK
+ENTRY_BYTES = 16  # a score, a row and a distance
+MOST_FEATURES = 1 << 20  # the fused bound's g must stay under 1/3
+MOST_NEIGHBOURS = 8192  # ordering a list takes time that grows with the square of its length
 
 
 def capacity_for(k: int, n_rows: int) -> int:
@@ -19,10 +21,14 @@ def capacity_for(k: int, n_rows: int) -> int:
     return min(n_rows, 1024 + 12 * k)
 
 
-def shared_bytes(query_slots: int) -> int:
-    """Return the shared memory that `scan` lays out: two rings of slabs, biases and queues."""
-    queues = THREADS // 32 * (12 * QUEUE + 16)
-    return (STAGES + query_slots) * SLAB_BYTES + STAGES * TILE * 4 + queues
+def can_list(job: Job) -> bool:
+    """Tell whether `job` is on a GPU, and within the limits of the kernels that use lists."""
+    return (
+        not (job.on_cpu or job.delicate)
+        and job.points.n_features <= MOST_FEATURES
+        and job.k <= MOST_NEIGHBOURS
+        and ENTRY_BYTES * capacity_for(job.k, len(job.points)) <= job.resources.memory
+    )
 
 
 class Lists:
@@ -35,6 +41,7 @@ class Lists:
         self.counts = xp.empty(m, np.int32)  # above the capacity, the query is handed on
         self.bars = xp.empty(m, np.float32)
         self.arguments = {
+            "n_queries": m,
             "entries": self.entries,
             "counts": self.counts,
             "bars": self.bars,
@@ -53,27 +60,14 @@ class Lists:
 
     def scan(self, first_tile: int, end_tile: int, sampling: bool = False) -> None:
         """Append the rows of these tiles that reach the bars, or else take a sample of scores."""
-        table, kernels = self.table, self.table.kernels
-        n_tiles, query_tiles = end_tile - first_tile, padded(self.n_queries, TILE) // TILE
-        n_bands = ceil(query_tiles / BAND)
-        # Short runs spend their time starting up, and long ones leave the card idle at the end.
-        run = ceil(max(sqrt(n_tiles * query_tiles / (2 * kernels.processors)), n_tiles / 65535))
-        stay = shared_bytes(table.n_chunks) <= max(kernels.shared_bytes, shared_bytes(STAGES))
-        query_slots = table.n_chunks if stay else STAGES
-        kernels.launch(
-            "scan",
-            (ceil(query_tiles / n_bands), ceil(n_tiles / run), n_bands),
-            THREADS,
-            shared_bytes(query_slots),
+        table = self.table
+        table.kernels.scan(
+            first_tile,
+            end_tile,
             queries=self.queries.halves,
-            n_queries=self.n_queries,
             rows=table.halves,
             biases=table.biases,
             n_chunks=table.n_chunks,
-            first_tile=first_tile,
-            end_tile=end_tile,
-            run=run,
-            query_slots=query_slots,
             sampling=sampling,
             **self.arguments,
         )
@@ -83,9 +77,8 @@ class Lists:
         table = self.table
         table.kernels.launch(
             "tighten",
-            (self.n_queries,),
-            32,
-            64,
+            warp_each(self.n_queries),
+            THREADS,
             squares=self.queries.squares,
             errors=self.queries.errors,
             reaches=reaches,
@@ -116,12 +109,22 @@ def stages(n_tiles: int, n_queries: int, k: int, capacity: int) -> tuple[int, li
     bound's slack lets through. Large batches keep r small, since each hit slows the scan;
     small ones keep the stages few, since each costs two launches.
     """
-    growth = 4 if n_queries > 4 * TILE else max(4, capacity // (3 * k + 16))
+    growth = 4 if n_queries > 4 * TILE else growth_for(k, capacity)
     fewest = ceil(2 * k / GROUPS)  # with fewer groups, too many of the k best would share one
     sampled = min(max(fewest, ceil(n_tiles / 16)), capacity // GROUPS)
     if not fewest <= sampled <= n_tiles // 2:
         sampled = 0
-    ends = [min(n_tiles, sampled * growth or ceil(2 * k / TILE))]
+    return sampled, stage_ends(n_tiles, sampled * growth or ceil(2 * k / TILE), growth)
+
+
+def growth_for(k: int, capacity: int) -> int:
+    """Return the most that a stage may multiply the rows seen by, and seldom overflow a list."""
+    return max(4, capacity // (3 * k + 16))
+
+
+def stage_ends(n_tiles: int, first: int, growth: int) -> list[int]:
+    """Return the tile at which each stage ends, from the `first` on."""
+    ends = [min(n_tiles, first)]
     while ends[-1] < n_tiles:
         ends.append(min(n_tiles, ends[-1] * growth))
-    return sampled, ends
+    return ends

@@ -1,10 +1,13 @@
-// Every PTX instruction that the kernels use. The tests' emulator stands in for this file alone.
-#ifndef GKNN_PTX
-#define GKNN_PTX
+// The PTX instructions that the kernels use on any card. The tests' emulator stands in for them.
+#ifndef GKNN_EMULATED
 
 __device__ __forceinline__ void* shared_memory() {
     extern __shared__ uint4 dynamic_memory[];
     return dynamic_memory;
+}
+
+__device__ __forceinline__ unsigned shared_address(const void* pointer) {
+    return (unsigned)__cvta_generic_to_shared(pointer);
 }
 
 // Exact for subnormals too, which a plain cast flushes under CuPy's -ftz=true.
@@ -24,6 +27,34 @@ __device__ __forceinline__ unsigned short round_to_half(float value) {
     unsigned short bits;
     asm("cvt.rn.f16.f32 %0, %1;" : "=h"(bits) : "f"(value));
     return bits;
+}
+
+// The sum, and the largest, of one number from each lane of a warp.
+__device__ __forceinline__ int warp_count(int count) {
+#if __CUDA_ARCH__ >= 800
+    return __reduce_add_sync(~0u, count);
+#else
+    for (int half = 16; half; half /= 2) count += __shfl_xor_sync(~0u, count, half);
+    return count;
+#endif
+}
+
+__device__ __forceinline__ unsigned warp_max(unsigned value) {
+#if __CUDA_ARCH__ >= 800
+    return __reduce_max_sync(~0u, value);
+#else
+    for (int half = 16; half; half /= 2) value = max(value, __shfl_xor_sync(~0u, value, half));
+    return value;
+#endif
+}
+
+// Load four squares of 8 x 8 halves, across a warp. Each lane points at one of their 32 lines.
+__device__ __forceinline__ uint4 load_squares(const uint4* line) {
+    uint4 words;
+    asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
+                 : "=r"(words.x), "=r"(words.y), "=r"(words.z), "=r"(words.w)
+                 : "r"(shared_address(line)) : "memory");
+    return words;
 }
 
 // c (16 x 8) += a (16 x 16) b (16 x 8), across a warp.
@@ -48,8 +79,7 @@ __device__ __forceinline__ void mma(float (&c)[4], uint4 a, unsigned b0, unsigne
 __device__ __forceinline__ void start_copy(uint4* to, const uint4* from) {
 #if __CUDA_ARCH__ >= 800
     asm volatile("cp.async.cg.shared.global [%0], [%1], 16;"
-                 :: "r"((unsigned)__cvta_generic_to_shared(to)), "l"(__cvta_generic_to_global(from))
-                 : "memory");
+                 :: "r"(shared_address(to)), "l"(__cvta_generic_to_global(from)) : "memory");
 #else
     *to = *from;
 #endif

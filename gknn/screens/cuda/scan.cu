@@ -5,46 +5,20 @@
 // ring of STAGES slots in shared memory; the queries' slabs stay there if they all fit.
 
 static_assert(TILE == 128 && CHUNK == 32 && THREADS == 128, "scan is written for this shape");
-
-// Hits wait here, so that a warp pays for the latency of global atomics once for 32 of them.
-struct Queue {
-    Entry entries[QUEUE];
-    int queries[QUEUE];
-    int length, padding[3];
-};
-
-struct Lists {
-    Entry* entries;
-    int* counts;
-    int capacity;
-
-    __device__ void append(int query, Entry entry) const {
-        const int slot = atomicAdd(counts + query, 1);
-        if (slot < capacity) entries[(long long)query * capacity + slot] = entry;
-    }
-
-    // The whole warp empties its queue, if that holds `least` hits.
-    __device__ void take(Queue& queue, int least) const {
-        __syncwarp();
-        const int length = min(queue.length, QUEUE), lane = threadIdx.x % 32;
-        if (length < least) return;
-        for (int i = lane; i < length; i += 32) append(queue.queries[i], queue.entries[i]);
-        __syncwarp();
-        if (lane == 0) queue.length = 0;
-        __syncwarp();
-    }
-};
+constexpr int STAGES = 3;
 
 // A lane's share of 64 queries and 64 rows, over 16 coordinates.
 struct Fragments {
     uint4 queries[4], rows[4];
 
     __device__ __forceinline__ void load(const uint4* query_slab, const uint4* row_slab, int half) {
-        const int warp = threadIdx.x / 32, offset = half * (SLAB / 2) + threadIdx.x % 32;
+        const int warp = threadIdx.x / 32, lane = threadIdx.x % 32;
+        const int crossed = lane % 8 + lane / 16 * 8 + lane / 8 % 2 * 16;  // `mma`'s left operand
 #pragma unroll
         for (int i = 0; i < 4; ++i) {
-            queries[i] = query_slab[offset + (warp / 2 * 4 + i) * 32];
-            rows[i] = row_slab[offset + (warp % 2 * 4 + i) * 32];
+            const int start = half * (SLAB / 2) + i * 32;
+            queries[i] = load_squares(query_slab + start + warp / 2 * 128 + crossed);
+            rows[i] = load_squares(row_slab + start + warp % 2 * 128 + lane);
         }
     }
 
@@ -65,16 +39,12 @@ __device__ __forceinline__ void start_slab(uint4* to, const uint4* from) {
     for (int i = 0; i < SLAB; i += THREADS) start_copy(to + i, from + i);
 }
 
-__device__ __forceinline__ int next_in_ring(int slot, int size) {
-    return slot + 1 == size ? 0 : slot + 1;
-}
-
 // The grid is (tiles of queries in a band, runs, bands): blocks that are at work together share
 // few queries and few rows, which stay in the L2 cache. With `sampling` there are no bars: the
 // best score of each group of 16 rows is written, from the start of the query's list on.
 extern "C" __global__ void __launch_bounds__(THREADS, 2) scan(
     const uint4* queries, int n_queries, const uint4* rows, const float* biases, int n_chunks,
-    int first_tile, int end_tile, int run, int query_slots, int sampling,
+    int first_tile, int end_tile, int run, int queries_stay, int sampling,
     const float* bars, Entry* entries, int* counts, int capacity) {
     const int query_tile = blockIdx.z * gridDim.x + blockIdx.x;
     if (query_tile * TILE >= n_queries) return;
@@ -82,16 +52,14 @@ extern "C" __global__ void __launch_bounds__(THREADS, 2) scan(
     end_tile = min(end_tile, first_tile + run);
 
     const int warp = threadIdx.x / 32, lane = threadIdx.x % 32;
+    const int query_slots = queries_stay ? n_chunks : STAGES;
     uint4* const row_ring = (uint4*)shared_memory();
     uint4* const query_ring = row_ring + STAGES * SLAB;
     float* const bias_ring = (float*)(query_ring + query_slots * SLAB);
-    Queue& queue = ((Queue*)(bias_ring + STAGES * TILE))[warp];
-    const Lists lists{entries, counts, capacity};
-    if (lane == 0) queue.length = 0;
+    Hits hits{entries, counts, capacity, ((Queue*)(bias_ring + STAGES * TILE))[warp]};
 
     queries += (long long)query_tile * n_chunks * SLAB;
     rows += (long long)first_tile * n_chunks * SLAB;
-    const bool queries_stay = query_slots == n_chunks;
     int coming_tile = first_tile, coming_chunk = 0;
     const auto fetch_into = [&](int slot) {
         if (coming_tile < end_tile) {
@@ -114,13 +82,10 @@ extern "C" __global__ void __launch_bounds__(THREADS, 2) scan(
     // This lane's scores are those of 8 queries, 8 apart, and 16 rows, in pairs that are 8 apart.
     const int first_query = query_tile * TILE + warp / 2 * 64 + lane / 4;
     const int first_column = warp % 2 * 64 + lane % 4 * 2;
-    float my_bars[8];
+    float my_bars[4][2];
 #pragma unroll
-    for (int i = 0; i < 8; ++i) {  // without branches, so that the loads are in flight together
-        const int query = min(first_query + 8 * i, n_queries - 1), count = counts[query];
-        const float bar = bars[query], unless_full = count <= capacity ? bar : 2 * FAR;
-        my_bars[i] = query < first_query + 8 * i ? 2 * FAR : sampling ? -FAR : unless_full;
-    }
+    for (int i = 0; i < 8; ++i)
+        my_bars[i / 2][i % 2] = hits.bar_of(first_query + 8 * i, n_queries, bars);
 
     await_copies<STAGES - 1>();
     __syncthreads();
@@ -131,14 +96,8 @@ extern "C" __global__ void __launch_bounds__(THREADS, 2) scan(
     for (int tile = first_tile; tile < end_tile; ++tile) {
         float scores[4][8][4];
 #pragma unroll
-        for (int j = 0; j < 8; ++j) {
-            const float2 bias = *(const float2*)(bias_ring + slot * TILE + first_column + 8 * j);
-#pragma unroll
-            for (int i = 0; i < 4; ++i) {
-                scores[i][j][0] = scores[i][j][2] = bias.x;
-                scores[i][j][1] = scores[i][j][3] = bias.y;
-            }
-        }
+        for (int i = 0; i < 4; ++i)
+            start_from_biases(scores[i], bias_ring + slot * TILE + first_column);
 
         int chunks_left = n_chunks;
 #pragma unroll 1
@@ -155,33 +114,11 @@ extern "C" __global__ void __launch_bounds__(THREADS, 2) scan(
         } while (--chunks_left);
 
 #pragma unroll
-        for (int i = 0; i < 8; ++i) {
-            const int query = first_query + 8 * i;
-            const auto score = [&](int j) { return scores[i / 2][j / 2][i % 2 * 2 + j % 2]; };
-            float best = score(0);
-#pragma unroll
-            for (int j = 1; j < 16; ++j) best = fmaxf(best, score(j));
-            if (best < my_bars[i]) continue;
-            if (sampling) {
-                const int group = tile * 8 + warp % 2 * 4 + lane % 4;
-                entries[(long long)query * capacity + group].score = best;
-                continue;
-            }
-
-            unsigned hits = 0;
-#pragma unroll
-            for (int j = 0; j < 16; ++j) hits |= (unsigned)(score(j) >= my_bars[i]) << j;
-            for (; hits; hits &= hits - 1) {
-                const int hit = __ffs(hits) - 1;
-                Entry entry{best, tile * TILE + first_column + hit / 2 * 8 + hit % 2};
-#pragma unroll
-                for (int j = 0; j < 16; ++j)  // a variable index would move `scores` to memory
-                    entry.score = j == hit ? score(j) : entry.score;
-                const int turn = atomicAdd(&queue.length, 1);
-                if (turn < QUEUE) queue.entries[turn] = entry, queue.queries[turn] = query;
-                else lists.append(query, entry);
-            }
+        for (int i = 0; i < 4; ++i) {
+            const int query = first_query + 16 * i, place = tile * TILE + first_column;
+            if (sampling) hits.sample(scores[i], query, n_queries, place);
+            else hits.sift(scores[i], my_bars[i], query, place);
         }
-        lists.take(queue, tile + 1 < end_tile ? 32 : 1);
     }
+    hits.flush();
 }

@@ -7,7 +7,8 @@ import numpy as np
 
 from gknn.backends import Array
 from gknn.core.points import Points
-from gknn.screens.cuda.kernels import CHUNK, FAR, THREADS, TILE, Kernels
+from gknn.screens.cuda.kernels import CHUNK, FAR, THREADS, TILE, warp_each
+from gknn.screens.cuda.scans import FusedKernels
 from gknn.screens.matmul import frame
 from gknn.screens.space import Space
 from gknn.threads import slices
@@ -29,15 +30,23 @@ class Rounded(NamedTuple):
     errors: Array  # how far the rounding moved each; infinite if fp16 cannot hold it
 
 
-class Table:
-    """The rows, and the constants of the bound in `fused`.
+def scattering_step(n: int) -> int:
+    """Return a step near n over the golden ratio, for a table whose place i holds `i * step % n`.
 
-    Place i holds row `i * step % n`. With a step near n over the golden ratio, the first places
-    are an even sample of all the rows, however those were sorted.
+    The first places are then an even sample of all the rows, however those were sorted.
     """
+    return next(step for step in range(int(n * GOLDEN), n + 1) if gcd(step, n) == 1)
+
+
+class Table:
+    """The rows, scattered, and the constants of the bound in `fused`."""
 
     def __init__(
-        self, points: Points, kernels: Kernels, room: int, fixed: tuple[Array, float] | None = None
+        self,
+        points: Points,
+        kernels: FusedKernels,
+        room: int,
+        fixed: tuple[Array, float] | None = None,
     ) -> None:
         """Work in pieces of `room` bytes, with a `fixed` centre and scale if they are given."""
         xp, n = kernels.xp, len(points)
@@ -45,7 +54,7 @@ class Table:
         width = self.space.width
         self.n_rows, self.n_tiles = n, padded(n, TILE) // TILE
         self.n_chunks = padded(width, CHUNK) // CHUNK
-        self.step = next(step for step in range(int(n * GOLDEN), n + 1) if gcd(step, n) == 1)
+        self.step = scattering_step(n)
         self.centre, self.scale = fixed or frame(self.space, room, TYPICAL)
         # Where the values are the coordinates, the kernel reads them as they are.
         self._is_plain = self.space.divisors is None and self.space.lifts is None
@@ -53,7 +62,7 @@ class Table:
         rows, back = self._blank(n), pow(self.step, -1, n)
         for piece in slices(n, n if self._is_plain else room / (8 * width)):
             values = points.values[piece] if self._is_plain else self.space.rows(piece)
-            self._encode(values, rows, piece.start, back, is_query=False)
+            self._encode(values, rows, piece.start, back)
         self.halves, unscored = rows.halves, xp.isinf(rows.errors)
         self.biases = xp.full(self.n_tiles * TILE, -FAR, np.float32)
         self.biases[:n] = xp.where(unscored, FAR, rows.squares * -0.5)
@@ -68,7 +77,7 @@ class Table:
         """Return `queries` in the same coordinates as the rows."""
         rounded = self._blank(len(queries))
         values = queries.values if self._is_plain else self.space.queries(queries)
-        self._encode(values, rounded, 0, 1, is_query=True)
+        self._encode(values, rounded, 0, 1)
         return rounded
 
     def _blank(self, n: int) -> Rounded:
@@ -76,10 +85,10 @@ class Table:
         halves = xp.zeros(padded(n, TILE) * self.n_chunks * CHUNK, np.uint16)
         return Rounded(halves, xp.empty(n), xp.empty(n))
 
-    def _encode(self, values: Array, into: Rounded, first: int, step: int, is_query: bool) -> None:
+    def _encode(self, values: Array, into: Rounded, first: int, step: int) -> None:
         self.kernels.launch(
             "encode",
-            (padded(32 * len(values), THREADS) // THREADS,),
+            warp_each(len(values)),
             THREADS,
             values=self.kernels.xp.ascontiguousarray(values),
             itemsize=values.itemsize,
@@ -91,7 +100,6 @@ class Table:
             step=step,
             n_places=len(into.squares),
             n_chunks=self.n_chunks,
-            is_query=is_query,
             table=into.halves,
             squares=into.squares,
             errors=into.errors,

@@ -31,37 +31,44 @@ __device__ unsigned to_key(unsigned bits) { return bits >> 31 ? ~bits : bits | 1
 __device__ unsigned from_key(unsigned key) { return key >> 31 ? key ^ 1u << 31 : ~key; }
 
 // Return the k-th best score of the rows that were really scored, or -FAR if there are fewer.
-// One warp finds it four bits at a time, from the top.
+// One warp halves the range of keys until k are above its lower end.
 __device__ float kth_best(const Entry* list, int length, int k) {
-    int* const tally = (int*)shared_memory();
-    unsigned known = 0, mask = 0;
-    for (int shift = 28; shift >= 0; shift -= 4) {
-        if (threadIdx.x < 16) tally[threadIdx.x] = 0;
-        __syncwarp();
+    const auto key_at = [&](int i) {
+        const float score = list[i].score;
+        return to_key(__float_as_uint(score < FAR / 2 ? score : -FAR));
+    };
+    // Count the keys from `floor` up, and find the nearest on either side of it.
+    struct Cut { int n_above; unsigned least_above, most_below; };
+    const auto cut_at = [&](unsigned floor) {
+        Cut cut{0, ~0u, 0};
 #pragma unroll 4
-        for (int i = threadIdx.x; i < length; i += 32) {
-            const float score = list[i].score;
-            const unsigned key = to_key(__float_as_uint(score));
-            if (score < FAR / 2 && (key & mask) == known) atomicAdd(tally + (key >> shift & 15), 1);
+        for (int i = threadIdx.x % 32; i < length; i += 32) {
+            const unsigned key = key_at(i);
+            if (key >= floor) ++cut.n_above, cut.least_above = min(cut.least_above, key);
+            else cut.most_below = max(cut.most_below, key);
         }
-        __syncwarp();
-        int digit = 15;
-        for (; digit >= 0 && tally[digit] < k; --digit) k -= tally[digit];
-        if (digit < 0) return -FAR;
-        known |= (unsigned)digit << shift;
-        mask |= 15u << shift;
-        __syncwarp();
+        return Cut{warp_count(cut.n_above), ~warp_max(~cut.least_above), warp_max(cut.most_below)};
+    };
+
+    if (length < k) return -FAR;
+    unsigned low = cut_at(0).least_above, high = cut_at(~0u).most_below;
+    while (low < high) {
+        const Cut cut = cut_at(high - (high - low) / 2);
+        if (cut.n_above >= k) low = cut.least_above;
+        else high = cut.most_below;
+        if (cut.n_above == k) break;
     }
-    return __uint_as_float(from_key(known));
+    return __uint_as_float(from_key(low));
 }
 
-// A block is one warp, and has one query. The first call, which also empties the lists, passes
+// One warp to a query. The first call, which also empties the lists, passes
 // the number of sampled scores as `n_sampled`; later ones pass -1.
 extern "C" __global__ void tighten(
     const double* squares, const double* errors, const double* reaches, double scale, double pad,
     double phi, double g, double rho, double largest, int k, int n_sampled,
-    float* bars, Entry* entries, int* counts, int capacity) {
-    const int query = blockIdx.x, lane = threadIdx.x;
+    int n_queries, float* bars, Entry* entries, int* counts, int capacity) {
+    const int query = blockIdx.x * WARPS + threadIdx.x / 32, lane = threadIdx.x % 32;
+    if (query >= n_queries) return;
     const bool is_first = n_sampled >= 0;
     const int length = is_first ? n_sampled : counts[query];
     if (length > capacity) return;
@@ -81,7 +88,7 @@ extern "C" __global__ void tighten(
         const Entry entry = start + lane < length ? list[start + lane] : Entry{-FAR, 0};
         __syncwarp();
         const unsigned kept = __ballot_sync(ALL_LANES, entry.score >= bar);
-        if (entry.score >= bar) list[n_kept + __popc(kept & ((1u << lane) - 1))] = entry;
+        if (entry.score >= bar) list[n_kept + lanes_before(kept)] = entry;
         n_kept += __popc(kept);
     }
     if (lane == 0) bars[query] = bar, counts[query] = n_kept;

@@ -1,5 +1,9 @@
 """Known-answer checks that a device must pass before the fused screen is used on it."""
 
+import warnings
+from functools import cache
+from types import ModuleType
+
 import numpy as np
 
 from gknn.backends import to_host
@@ -7,14 +11,46 @@ from gknn.core.metrics import METRICS
 from gknn.core.points import Points
 from gknn.core.topk import Found, k_smallest
 from gknn.screens.cuda.finish import Finisher
-from gknn.screens.cuda.kernels import Kernels
 from gknn.screens.cuda.lists import Lists
+from gknn.screens.cuda.scans import FusedKernels, kernels_for_device
 from gknn.screens.cuda.table import Table
 
 ROOM = 1 << 20
 
 
-def run(kernels: Kernels) -> None:
+@cache
+def trusted_kernels(xp: ModuleType, device: int) -> FusedKernels | None:
+    """Return the kernels for the current `device`, if they pass their trial; else warn, once."""
+    try:
+        kernels = kernels_for_device(xp)
+        run(kernels)
+    except MemoryError:  # which says nothing about the next attempt
+        raise
+    except Exception as error:  # the compiler and the driver have many kinds
+        warnings.warn(
+            f"gknn's tensor-core kernel failed its check on GPU {device}, so the slower "
+            f"matrix-product screen is used there. Results are unaffected. The cause: {error}",
+            RuntimeWarning,
+            stacklevel=2,
+        )
+        return None
+    return kernels
+
+
+def passed(xp: ModuleType) -> bool:
+    """Tell whether the current device has tensor cores, and the kernels work on it."""
+    device = xp.cuda.Device()
+    return int(device.compute_capability) >= 75 and trusted_kernels(xp, device.id) is not None
+
+
+def current_kernels(xp: ModuleType) -> FusedKernels:
+    """Return the kernels of the current device, which must have `passed`."""
+    trusted = trusted_kernels(xp, xp.cuda.Device().id)
+    assert trusted is not None, "a screen was built without asking `serves`"
+    return trusted
+
+
+def run(kernels: FusedKernels) -> None:
     """Raise an ArithmeticError if the kernels, or the tensor cores, differ from the bound's."""
     if (share := worst_error(kernels, *hard_sums(160))) >= 1:
         raise ArithmeticError(f"its tensor cores err by {share:.3g} times what the bound allows")
@@ -42,7 +78,7 @@ def hard_sums(width: int) -> tuple[np.ndarray, np.ndarray]:
     return queries, rows
 
 
-def worst_error(kernels: Kernels, queries: np.ndarray, rows: np.ndarray) -> float:
+def worst_error(kernels: FusedKernels, queries: np.ndarray, rows: np.ndarray) -> float:
     """Score all pairs of vectors that fp16 holds exactly; return the worst error over its bound."""
     xp, n = kernels.xp, len(rows)
     origin = (xp.zeros(rows.shape[1]), 1.0)
@@ -61,7 +97,7 @@ def worst_error(kernels: Kernels, queries: np.ndarray, rows: np.ndarray) -> floa
     return float(np.nan_to_num(errors / (table.g * b * (b + 2 * a)), nan=np.inf).max())
 
 
-def agrees(kernels: Kernels, metric: str, dtype: type) -> bool:
+def agrees(kernels: FusedKernels, metric: str, dtype: type) -> bool:
     """Tell whether a small search, through every kernel, gives the bits that the host does."""
     xp, m, n, k = kernels.xp, 5, 1100, 3
     values: np.ndarray = np.random.default_rng(0).normal(size=(n, 37)).astype(dtype)

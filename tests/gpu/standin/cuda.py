@@ -10,7 +10,7 @@ from .array import counts
 card = SimpleNamespace(
     free_bytes=1 << 30,
     pool_limit=0,
-    capability="00",  # no tensor cores, until the emulator is plugged in
+    capability="00",  # no tensor cores, until a test asks for them
     processors=2,
     shared_bytes=164 << 10,
     fraction_bits=24,  # that its tensor cores keep of each term
@@ -118,4 +118,4 @@ runtime = SimpleNamespace(
     memGetInfo=lambda: (card.free_bytes, 1 << 30),
     driverGetVersion=lambda: 0,
 )
-nvrtc = SimpleNamespace(getVersion=lambda: (0, 0))
+nvrtc = SimpleNamespace(getVersion=lambda: (13, 0))

@@ -1,0 +1,146 @@
+// Measures every pair in float64, with the shared path's bits, and lists those that beat their
+// query's k-th neighbour so far. The formula's functions come from translate.py.
+//
+// A block takes QUERIES queries along a run of tiles of ROWS rows, and each thread has 4 x 4 pairs.
+// Features come in the order of `leaves`, LEAVES at a time, through two slots in shared memory.
+
+static_assert(QUERIES == 32 && ROWS == 64 && THREADS == 128, "compare is written for this shape");
+
+struct Slot {
+    double2 queries[LEAVES][QUERIES / 2], rows[LEAVES][ROWS / 2];
+};
+
+// One total for each of a thread's pairs.
+struct Totals {
+    double of[4][4];
+
+    __device__ __forceinline__ void add(const Totals& other) {
+#pragma unroll
+        for (int i = 0; i < 16; ++i) of[i / 4][i % 4] = join(of[i / 4][i % 4], other.of[i / 4][i % 4]);
+    }
+};
+
+// Add up N leaves, from `first` on, as a balanced tree. `present` has a bit for each real one.
+template <int N>
+__device__ __forceinline__ Totals add_up(int which, const Slot& slot, int first, unsigned present) {
+    Totals totals;
+    if constexpr (N == 1) {
+        const double2* const queries = slot.queries[first] + threadIdx.x / 16 * 2;
+        const double2* const rows = slot.rows[first] + threadIdx.x % 16;
+        const double a[4] = {queries[0].x, queries[0].y, queries[1].x, queries[1].y};
+        const double b[4] = {rows[0].x, rows[0].y, rows[16].x, rows[16].y};
+#pragma unroll
+        for (int i = 0; i < 16; ++i) totals.of[i / 4][i % 4] = term(which, a[i / 4], b[i % 4]);
+    } else {
+        totals = add_up<N / 2>(which, slot, first, present);
+        const int second = first + N / 2;
+        if (present >> second & 1) totals.add(add_up<N / 2>(which, slot, second, present));
+    }
+    return totals;
+}
+
+// What a row must beat: the k-th neighbour so far, if there is one within the limit.
+struct Bar {
+    double distance, total;  // no pair within that distance has a larger total
+    long long row;
+};
+
+// Both tables are [feature][vector], and padded to whole tiles. The grid is (tiles of queries,
+// runs). `distances` and `rows` hold what `pick` has found so far.
+extern "C" __global__ void __launch_bounds__(THREADS, 2) compare(
+    const double* query_table, const double* query_lengths, int n_queries,
+    const double* row_table, const double* row_lengths, long long n_rows, long long step,
+    int n_features, const int* leaves, int n_groups, int is_unit,
+    int first_tile, int end_tile, int run,
+    const double* limits, const double* distances, const long long* rows, int k,
+    Entry* entries, int* counts, int capacity, long long* keys) {
+    first_tile += blockIdx.y * run;
+    end_tile = min(end_tile, first_tile + run);
+    const int warp = threadIdx.x / 32, lane = threadIdx.x % 32;
+    const long long query_stride = gridDim.x * QUERIES, row_stride = (n_rows + ROWS - 1) / ROWS * ROWS;
+    Slot* const slots = (Slot*)shared_memory();
+    Bar* const bars = (Bar*)(slots + 2);
+
+    if (const long long query = blockIdx.x * QUERIES + lane; warp == 0 && query < n_queries) {
+        const double kth = distances[query * k + k - 1], bar = fmin(kth, limits[query]);
+        constexpr double MARGIN = 1 + 0x1p-40;  // covers the rounding in `finish` and `ceiling`
+        bars[lane] = {bar, ceiling(bar * MARGIN) * MARGIN, bar == kth ? rows[query * k + k - 1] : n_rows};
+    }
+
+    // Return a bit for each of the group's leaves that is a real feature.
+    const auto fetch_into = [&](Slot& slot, long long tile, int group) {
+        const int* const features = leaves + group * LEAVES;
+#pragma unroll
+        for (int leaf = warp; leaf < LEAVES; leaf += WARPS) {
+            const int feature = features[leaf];
+            if (feature < 0 || tile == end_tile) continue;
+            const double* const row = row_table + feature * row_stride + tile * ROWS;
+            const double* const query = query_table + feature * query_stride + blockIdx.x * QUERIES;
+            start_copy((uint4*)slot.rows[leaf] + lane, (const uint4*)row + lane);
+            if (lane < QUERIES / 2) start_copy((uint4*)slot.queries[leaf] + lane, (const uint4*)query + lane);
+        }
+        group_copies();
+        return __ballot_sync(ALL_LANES, features[lane % LEAVES] >= 0);
+    };
+
+    const int first_query = blockIdx.x * QUERIES + threadIdx.x / 16 * 4;
+    unsigned coming = fetch_into(slots[0], first_tile, 0);
+    int turn = 0;
+    for (int tile = first_tile; tile < end_tile; ++tile) {
+        Totals totals[N_TERMS], waiting[LEVELS][N_TERMS];  // sums of 2^level groups with no partner
+#pragma unroll 1
+        for (int group = 0; group < n_groups; ++group, turn ^= 1) {
+            await_copies<0>();
+            __syncthreads();  // this slot is full, and every warp has read the other
+            const unsigned present = coming;
+            const bool is_last = group + 1 == n_groups;
+            coming = fetch_into(slots[turn ^ 1], tile + is_last, is_last ? 0 : group + 1);
+            if (first_query >= n_queries) continue;
+
+            const int n_joins = __ffs(~group) - 1;
+#pragma unroll
+            for (int which = 0; which < N_TERMS; ++which) {
+                totals[which] = present ? add_up<LEAVES>(which, slots[turn], 0, present) : Totals{};
+#pragma unroll 1
+                for (int level = 0; level < n_joins; ++level) totals[which].add(waiting[level][which]);
+                if (!is_last) waiting[n_joins][which] = totals[which];
+            }
+        }
+
+#pragma unroll
+        for (int i = 0; i < 16; ++i) {
+            const long long query = first_query + i / 4;
+            const Bar& bar = bars[query % QUERIES];
+            if (query >= n_queries || totals[0].of[i / 4][i % 4] > bar.total) continue;
+            double mine[N_TERMS];
+#pragma unroll
+            for (int which = 0; which < N_TERMS; ++which) mine[which] = totals[which].of[i / 4][i % 4];
+            double distance = finish(mine, n_features);
+            const int place = tile * ROWS + lane % 16 * 2 + i % 2 + i % 4 / 2 * 32;
+            if (distance > bar.distance || place >= n_rows) continue;
+
+            const long long row = place * step % n_rows;
+            if (is_unit && (query_lengths[query] == 0) != (row_lengths[row] == 0)) distance = 1.0;
+            if (distance > bar.distance || (distance == bar.distance && row > bar.row)) continue;
+            if (const int slot = atomicAdd(counts + query, 1); slot < capacity) {
+                entries[query * capacity + slot].place = (int)row;
+                keys[query * capacity + slot] = sortable(__double_as_longlong(distance));
+            }
+        }
+    }
+}
+
+// Start each list afresh with what `pick` has found, unless it has overflowed. A block to a query.
+extern "C" __global__ void relist(
+    const double* distances, const long long* rows, int k,
+    Entry* entries, int* counts, int capacity, long long* keys) {
+    const long long query = blockIdx.x;
+    const int count = counts[query];
+    __syncthreads();
+    if (count > capacity) return;
+    for (int i = threadIdx.x; i < min(count, k); i += THREADS) {
+        entries[query * capacity + i].place = (int)rows[query * k + i];
+        keys[query * capacity + i] = sortable(__double_as_longlong(distances[query * k + i]));
+    }
+    if (threadIdx.x == 0) counts[query] = min(count, k);
+}

@@ -1,0 +1,137 @@
+"""The GPU's direct screen: every pair in float64, tested where it is made. It needs no bound.
+
+Rows are visited in stages of growing size, in the fused table's scattered order. A pair is listed
+only if it beats its query's k-th neighbour so far, by distance and then by row, so neither ties
+nor tight clusters fill a list.
+"""
+
+from functools import cache
+from itertools import pairwise
+from math import ceil
+from types import ModuleType
+
+import numpy as np
+
+from gknn.backends import Array, namespace
+from gknn.core import formulas
+from gknn.core.points import Points
+from gknn.core.topk import Found
+from gknn.screens.base import Cost, Job, Resources, Screen
+from gknn.screens.cuda import trial
+from gknn.screens.cuda.finish import leaves, pick
+from gknn.screens.cuda.kernels import THREADS, Kernels, read
+from gknn.screens.cuda.lists import ENTRY_BYTES, can_list, capacity_for, growth_for, stage_ends
+from gknn.screens.cuda.scans import run_length
+from gknn.screens.cuda.table import padded, scattering_step
+from gknn.screens.cuda.translate import translate
+from gknn.threads import slices
+
+QUERIES, ROWS, LEAVES = 32, 64, 16  # that a block measures at once
+USUAL_LEVELS = 6  # so that one compiled kernel serves up to 1,024 features
+SHARED_BYTES = 2 * 8 * LEAVES * (QUERIES + ROWS) + 24 * QUERIES
+
+
+def source(formula: formulas.Formula, p: float, levels: int) -> str:
+    """Return the kernels for one formula, and for up to 2^`levels` groups of leaves."""
+    sizes = f"constexpr int {QUERIES = }, {ROWS = }, {LEAVES = }, LEVELS = {levels};"
+    return sizes + translate(formula, p) + read("direct.cu")
+
+
+@cache
+def _kernels(
+    xp: ModuleType, device: int, formula: formulas.Formula, p: float, levels: int
+) -> Kernels:
+    return Kernels(xp, source(formula, p, levels))
+
+
+class GpuDirect(Screen):
+    """For the metrics that tensor cores cannot score, and the queries that they cannot resolve."""
+
+    name = "direct"
+
+    def __init__(self, points: Points, resources: Resources) -> None:
+        super().__init__(points, resources)
+        xp, metric = resources.backend.xp, points.metric
+        self.step = scattering_step(len(points))
+        self.table = _by_feature(points, ROWS, self.step, resources.tile_bytes)
+        self.leaves = xp.asarray(leaves(points.n_features, LEAVES))
+        # The driver sets aside memory for every level, for every thread that the card can hold.
+        levels = max(USUAL_LEVELS, (len(self.leaves) // LEAVES - 1).bit_length())
+        self.kernels = _kernels(xp, xp.cuda.Device().id, metric.formula, metric.p, levels)
+
+    @classmethod
+    def serves(cls, job: Job) -> bool:
+        return job.is_dense_formula and can_list(job) and trial.passed(job.resources.backend.xp)
+
+    @classmethod
+    def cost(cls, job: Job) -> Cost:
+        n, d = job.points.values.shape
+        return Cost(n * d * 1e-10, n * (d * len(job.points.metric.formula.terms) + 8) * 4e-13)
+
+    @classmethod
+    def row_bytes(cls, n_features: int) -> int:
+        return 8 * n_features + 8
+
+    def search(self, queries: Points, limits: Array, found: Found, resources: Resources) -> Array:
+        xp, capacity = self.kernels.xp, capacity_for(found.k, len(self.points))
+        overflowed = xp.empty(len(queries), bool)
+        most = resources.memory / 2 / (ENTRY_BYTES * capacity + 8 * queries.n_features)
+        for batch in slices(len(queries), most):
+            table = _by_feature(queries[batch], QUERIES, 1, resources.tile_bytes)
+            counts = self._fill(queries[batch], table, limits[batch], found.pick(batch), capacity)
+            overflowed[batch] = counts > capacity
+        return xp.flatnonzero(overflowed)
+
+    def _fill(
+        self, queries: Points, table: Array, limits: Array, found: Found, capacity: int
+    ) -> Array:
+        """Run the stages, and return the lengths of the lists. No step waits for the device."""
+        kernels, points, unit = self.kernels, self.points, self.points.metric.unit
+        xp, (m, k), n_across = kernels.xp, found.rows.shape, table.shape[1] // QUERIES
+        lists = {
+            "entries": xp.empty((m, capacity, 2), np.int32),
+            "keys": xp.empty((m, capacity), np.int64),
+            "counts": xp.zeros(m, np.int32),
+            "capacity": capacity,
+        }
+        found.distances[...] = np.nan
+        ends = stage_ends(self.table.shape[1] // ROWS, ceil(2 * k / ROWS), growth_for(k, capacity))
+        for start, end in pairwise([0, *ends]):
+            if start:
+                kernels.launch("relist", (m,), THREADS, k=k, **found._asdict(), **lists)
+            run = run_length(end - start, n_across, 2 * kernels.processors, 1)
+            kernels.launch(
+                "compare",
+                (n_across, ceil((end - start) / run)),
+                THREADS,
+                SHARED_BYTES,
+                query_table=table,
+                query_lengths=queries.lengths if unit else limits,  # not read unless unit
+                n_queries=m,
+                row_table=self.table,
+                row_lengths=points.lengths if unit else limits,
+                n_rows=len(points),
+                step=self.step,
+                n_features=points.n_features,
+                leaves=self.leaves,
+                n_groups=len(self.leaves) // LEAVES,
+                is_unit=unit,
+                first_tile=start,
+                end_tile=end,
+                run=run,
+                limits=limits,
+                k=k,
+                **found._asdict(),
+                **lists,
+            )
+            pick(trial.current_kernels(xp), found, lists)
+        return lists["counts"]
+
+
+def _by_feature(points: Points, tile: int, step: int, room: int) -> Array:
+    """Return float64 (n_features, places), in whole tiles; place i holds row `i * step % n`."""
+    xp, n_places = namespace(points.values), padded(len(points), tile)
+    table = xp.empty((points.n_features, n_places))
+    for piece in slices(n_places, room / (8 * points.n_features)):
+        table[:, piece] = points.columns(xp.arange(piece.start, piece.stop) * step % len(points))
+    return table
