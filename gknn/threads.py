@@ -13,6 +13,8 @@ from numbers import Integral
 from queue import Empty, SimpleQueue
 from typing import Any, TypeVar
 
+from gknn.limits import usable_cores
+
 T = TypeVar("T")
 LEAST_SECONDS = 1e-4  # of work, that repay waking a helper
 IDLE_SECONDS = 0.5
@@ -28,9 +30,8 @@ def thread_count(n_jobs: int | None) -> int:
         raise ValueError(f"n_jobs must be None or an integer other than 0, not {n_jobs!r}.")
     if n_jobs is not None and n_jobs > 0:
         return int(n_jobs)
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     share = os.environ.get("OMP_NUM_THREADS", "")  # how joblib tells a worker its share
-    usable = min(cores or 1, int(share)) if share.isdigit() else cores or 1
+    usable = min(usable_cores(), int(share)) if share.isdigit() else usable_cores()
     return max(1, usable + 1 + (n_jobs or -1))
 
 

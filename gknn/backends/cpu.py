@@ -1,6 +1,5 @@
 """The NumPy backend, which is also the interface of the other."""
 
-import os
 from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, nullcontext
 from types import ModuleType
@@ -8,6 +7,7 @@ from types import ModuleType
 import numpy as np
 
 from gknn.backends.arrays import Array, move
+from gknn.limits import usable_memory
 
 
 class Backend:
@@ -39,6 +39,4 @@ class Backend:
 
     def capacity(self) -> int:
         """Return the bytes of rows and screens that it is reasonable to keep here."""
-        if not hasattr(os, "sysconf"):
-            return 2 << 30
-        return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 4
+        return usable_memory() // 4

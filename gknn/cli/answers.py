@@ -8,13 +8,14 @@ import numpy as np
 
 from gknn.core import vote
 from gknn.core.scaling import Scaling
-from gknn.index import Index
+from gknn.index import Index, Saved
 from gknn.io.models import Contents
 
 _PLAIN_KINDS = ("KNeighborsClassifier", "KNeighborsRegressor")
 _PLAIN_ARRAYS = {
     *("rows", "method", "centre", "spread", "targets", "labels_0", "file_rows"),
     *("classes_0", "classes_0_are_objects", "feature_names", "feature_names_are_objects"),
+    *("unscaled_rows", "column_names"),
 }
 
 
@@ -52,7 +53,7 @@ def _directly(saved: Contents, backend: str) -> Asker:
     """
     given, arrays = saved.parameters, saved.arrays
     options = {name: given[name] for name in ("metric", "algorithm", "n_jobs", "memory_limit")}
-    index = Index(arrays["rows"], p=given["p"] or 2, backend=backend, **options)
+    index = Index(Saved(arrays["rows"]), p=given["p"] or 2, backend=backend, **options)
     labels, k = _names(arrays.get("classes_0", ())), given["n_neighbors"]
 
     def ask(X: np.ndarray) -> Answer:

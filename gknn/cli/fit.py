@@ -17,6 +17,7 @@ def run(args: Namespace) -> None:
     k = training.choose_k(args, data)
     contents = Contents.of(training.fit(args, data, k))
     contents.columns, contents.arrays["file_rows"] = data.columns, data.train.rows
+    contents.arrays.pop("unscaled_rows", None)  # only partial_fit reads them; the table has them
     if data.classes is not None:
         contents.arrays["classes_0"] = np.array(data.classes)  # it was fitted on their positions
     if data.columns.named:

@@ -1,12 +1,14 @@
 """Refuses input that has no answer, naming the cause."""
 
-from collections.abc import Iterable
+import sys
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from gknn.backends import Array, as_array, namespace, to_host
+from gknn.backends import Array, as_array, namespace, to_host, widen
 from gknn.core.layout import canonical, is_sparse, stored
 
 LARGEST = 1e150  # a sum of squared differences of such values still fits in a float64
@@ -30,11 +32,11 @@ def as_rows(data: Any, name: str, width: int | None = None) -> Array:
     """View `data` as a real (rows, features) array, or CSR matrix, with at least one of each."""
     try:
         rows = data if is_sparse(data) else as_array(data)
-        if rows.dtype == object:
-            rows = rows.astype(np.float64)
     except (TypeError, ValueError, OverflowError) as error:
         kind = TypeError if isinstance(error, TypeError) else ValueError
         raise kind(f"{name} must be a rectangular table of numbers: {error}") from error
+    if rows.dtype == object:
+        rows = _from_objects(unmasked(rows, name), name)
     if rows.dtype.kind not in "biuf":
         note = " Complex data not supported." * (rows.dtype.kind == "c")
         raise ValueError(f"{name} must be numeric and real, but its dtype is {rows.dtype}.{note}")
@@ -54,10 +56,33 @@ def as_rows(data: Any, name: str, width: int | None = None) -> Array:
     if is_sparse(rows):
         return canonical(rows)
     if isinstance(rows, np.ndarray) and type(rows) not in (np.ndarray, np.memmap):
-        if np.ma.is_masked(rows):
-            raise ValueError(f"{name} has masked values. Fill them or drop their rows.")
-        return np.asarray(rows)
+        return np.asarray(unmasked(rows, name))
     return rows
+
+
+def unmasked(values: Any, name: str) -> Any:
+    """Return `values`, unless some are masked: converting them would bring those back."""
+    if isinstance(values, np.ndarray) and np.any(getattr(values, "mask", False)):
+        raise ValueError(f"{name} has masked values. Fill them or drop their rows.")
+    return values
+
+
+def _from_objects(cells: np.ndarray, name: str) -> np.ndarray:
+    """Return `cells` as float64, with NaN for pandas' NA, or name one that is not a number."""
+    with suppress(TypeError, ValueError, OverflowError):
+        return cells.astype(np.float64)
+    missing, numbers = getattr(sys.modules.get("pandas"), "NA", None), np.empty(cells.shape)
+    for place, cell in np.ndenumerate(cells):
+        try:
+            numbers[place] = np.nan if cell is missing else cell
+        except (TypeError, ValueError, OverflowError) as error:
+            where = " at row {}, column {}".format(*place) if cells.ndim == 2 else ""
+            kind = TypeError if isinstance(cell, Mapping) else ValueError  # as scikit-learn expects
+            raise kind(
+                f"{name} must be a rectangular table of numbers, but it has {cell!r:.50}{where}. "
+                f"Encode or drop that column ({error})."
+            ) from None
+    return numbers
 
 
 def check_values(rows: Array, name: str, first_row: int = 0, allow_nan: bool = False) -> Span:
@@ -84,6 +109,18 @@ def check_values(rows: Array, name: str, first_row: int = 0, allow_nan: bool = F
     if sizes is None or sizes.min() >= FLOOR or not bool(((sizes < FLOOR) & (sizes > 0)).any()):
         return Span(FLOOR, max(largest, FLOOR))
     return Span(float(sizes[sizes > 0].min()), largest)
+
+
+def check_latitudes(rows: Array, name: str) -> None:
+    """Refuse dense, finite rows whose first column cannot be a latitude in radians."""
+    sizes = namespace(rows).abs(widen(rows[:, 0]))
+    if float(sizes.max()) > np.pi / 2 + 2.0**-20:  # a float32 pole is just beyond
+        row = int(sizes.argmax())
+        raise ValueError(
+            f"{name} has the latitude {float(rows[row, 0]):g} at row {row}, column 0. "
+            "That is beyond π/2: haversine takes radians, not degrees (use np.radians), and the "
+            "latitude before the longitude."
+        )
 
 
 def check_distances(rows: Array, name: str, first_row: int = 0, allow_nan: bool = False) -> Span:

@@ -1,8 +1,7 @@
 """Changes of coordinates that turn a metric into a plainer one.
 
 Each takes float64 rows, which it may overwrite. A row's result depends on no other row, nor on
-how a library orders a sum, so identical rows stay identical in any batch. Where rows are scaled,
-an `origin` among them is subtracted first: a shared offset would otherwise use up the digits.
+how a library orders a sum, so identical rows stay identical in any batch.
 """
 
 import numpy as np
@@ -25,18 +24,16 @@ def on_the_sphere(rows: Array) -> Array:
     return xp.stack([ring * xp.cos(longitude), ring * xp.sin(longitude), xp.sin(latitude)], axis=1)
 
 
-def scaled(rows: Array, origin: np.ndarray, factors: np.ndarray) -> Array:
+def scaled(rows: Array, factors: np.ndarray) -> Array:
     """Multiply each column by its factor."""
-    xp = namespace(rows)
-    rows -= move(origin, xp)
-    rows *= move(factors, xp)
+    rows *= move(factors, namespace(rows))
     return rows
 
 
-def mixed(rows: Array, origin: np.ndarray, factors: np.ndarray) -> Array:
+def mixed(rows: Array, factors: np.ndarray) -> Array:
     """Multiply each row, as a column, by upper triangular `factors`, one feature at a time."""
     xp = namespace(rows)
-    columns, triangle = (rows - move(origin, xp)).T.copy(), move(factors, xp)
+    columns, triangle = rows.T.copy(), move(factors, xp)
     result = xp.zeros(columns.shape)
     for j in range(len(columns)):
         result[: j + 1] += triangle[: j + 1, j : j + 1] * columns[j]

@@ -9,7 +9,9 @@ from typing import Any
 from gknn.backends import Array
 from gknn.core import embeddings
 from gknn.core import formulas as f
-from gknn.core.checks import Span
+from gknn.core.checks import Span, check_latitudes
+from gknn.core.layout import is_sparse
+from gknn.core.origin import Origin
 
 UNCHANGED = Span(1.0, 1.0)
 
@@ -23,6 +25,7 @@ class Metric:
     p: float = 2.0  # the power to which the formula raises values
     unit: bool = False  # rows are divided by their length
     embed: Callable[[Array], Array] | None = None  # changes float64 rows' coordinates, row by row
+    origin: Origin | None = field(default=None, compare=False)  # subtracted before `embed`
     stretch: Span = UNCHANGED  # the factors by which `embed` may change magnitudes
     allow_nan: bool = False
     n_features: int | None = None  # the only width that it can measure
@@ -45,6 +48,11 @@ class Metric:
     def is_dot_product(self) -> bool:
         """Whether its order is the Euclidean one in dense coordinates; see `screens.space`."""
         return self.is_dense_formula and self.formula.terms in ((f.squared_gap,), (f.product,))
+
+    def check_coordinates(self, rows: Array, name: str) -> None:
+        """Refuse finite `rows` that this metric has no meaning for."""
+        if self.formula is f.ARC and rows.shape[1] == 2 and not is_sparse(rows):
+            check_latitudes(rows, name)
 
     def is_delicate(self, span: Span) -> bool:
         """Whether powers of differences between such values may overflow or vanish."""

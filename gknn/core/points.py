@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from gknn.backends import Array, namespace, widen
+from gknn.backends import Array, move, namespace, widen
 from gknn.core import formulas
 from gknn.core.layout import row_cells
 from gknn.core.measure import measure
@@ -28,11 +28,12 @@ class Points:
         """Put `rows` into the coordinates of `metric`."""
         if metric.embed is None:
             return cls(rows, metric, delicate)
-        values = None
+        values, xp = None, namespace(rows)
+        origin = 0.0 if metric.origin is None else move(metric.origin.point, xp)
         for piece in _pieces(rows):
-            embedded = metric.embed(widen(rows[piece]))
+            embedded = metric.embed(widen(rows[piece]) - origin)
             if values is None:
-                values = namespace(rows).empty((len(rows), embedded.shape[1]))
+                values = xp.empty((len(rows), embedded.shape[1]))
             values[piece] = embedded
         return cls(values, metric, delicate)
 

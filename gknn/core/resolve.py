@@ -10,9 +10,10 @@ import numpy as np
 
 from gknn.backends import Array, as_array, to_host, widen
 from gknn.core import covariance, embeddings, formulas
-from gknn.core.checks import LARGEST, Span
+from gknn.core.checks import LARGEST, Span, unmasked
 from gknn.core.layout import is_sparse
 from gknn.core.metrics import ALIASES, METRICS, Metric
+from gknn.core.origin import Origin
 from gknn.core.scaling import OverBlocks
 
 
@@ -38,10 +39,13 @@ def resolve(
         weighted = " with weights" * ("w" in params)
         raise ValueError(f"Metric {name!r}{weighted} not valid for sparse input. Use a dense X.")
     for key, value in params.items():
+        whole = whole or covariance.in_pieces(X)
         if value is None:
-            value = LEARN[key](whole or covariance.in_pieces(X))
+            value = LEARN[key](whole)
         given[key] = _numbers(value, key, X.shape[1:] * (2 if key == "VI" else 1))
-        metric = APPLY[key](metric, given[key], X)
+        metric = APPLY[key](metric, given[key])
+        if metric.embed is not None:
+            metric = replace(metric, origin=Origin.of(widen(to_host(X[:1]))[0], whole))
     return replace(metric, params=given, sparse=is_sparse(X)) if given or is_sparse(X) else metric
 
 
@@ -61,6 +65,8 @@ def _look_up(name: Any, p: Any, params: dict[str, Any]) -> tuple[Metric, dict[st
             raise ValueError(f"p must be a number above 0, not {p!r}.")
         special = {1.0: "manhattan", 2.0: "euclidean", inf: "chebyshev"}.get(float(p))
         metric = METRICS[special] if special else replace(metric, p=float(p))
+    if name == "mahalanobis" and (V := params.pop("V", None)) is not None:
+        params["VI"] = _inverse(V) if params.get("VI") is None else params["VI"]
     if unknown := [key for key in params if key not in metric.takes]:
         raise ValueError(f"The metric {name} takes no parameter {unknown[0]!r}.")
     used = (key for key in metric.takes if key in LEARN or params.get(key) is not None)
@@ -80,39 +86,45 @@ def _unpack(metric: Any) -> tuple[str, dict[str, Any]]:
     }.get(name, {})
 
 
-def _weigh(metric: Metric, w: np.ndarray, X: Array) -> Metric:
+def _weigh(metric: Metric, w: np.ndarray) -> Metric:
     if not (w >= 0).all():
         raise ValueError(f"The weights w must be 0 or more, but one is {w.min()}.")
     with np.errstate(over="ignore"):
         factors = np.sign(w) if metric.formula.peak else w ** (1 / metric.p)
-    return _embedded(metric, "w", embeddings.scaled, factors, X)
+    return _embedded(metric, "w", embeddings.scaled, factors)
 
 
-def _standardise(metric: Metric, V: np.ndarray, X: Array) -> Metric:
+def _standardise(metric: Metric, V: np.ndarray) -> Metric:
     if not (V > 0).all():
         raise ValueError(f"The variances V must be above 0, but one is {V.min()}.")
-    return _embedded(metric, "V", embeddings.scaled, 1 / np.sqrt(V), X)
+    return _embedded(metric, "V", embeddings.scaled, 1 / np.sqrt(V))
 
 
-def _whiten(metric: Metric, VI: np.ndarray, X: Array) -> Metric:
+def _whiten(metric: Metric, VI: np.ndarray) -> Metric:
     if not np.isfinite(VI).all():
         raise ValueError("VI, the inverse covariance, must be finite.")
     if (triangle := covariance.factor(VI)) is None:
         return replace(metric, formula=formulas.NONE, function=partial(_indefinite, VI=VI))
-    return _embedded(metric, "VI", embeddings.mixed, triangle, X)
+    return _embedded(metric, "VI", embeddings.mixed, triangle)
 
 
 APPLY = {"w": _weigh, "V": _standardise, "VI": _whiten}
 LEARN = {"V": covariance.variances, "VI": covariance.inverse_covariance}  # unless they are given
 
 
-def _embedded(metric: Metric, key: str, embed: Any, factors: np.ndarray, X: Array) -> Metric:
+def _embedded(metric: Metric, key: str, embed: Any, factors: np.ndarray) -> Metric:
     sizes = np.abs(factors[factors != 0])
     stretch = Span(float(sizes.min(initial=1)), float(sizes.max(initial=1)) * len(factors))
     if not stretch.largest <= LARGEST:
         raise ValueError(f"{key} scales a column so much that distances would overflow.")
-    embed = partial(embed, origin=widen(to_host(X[:1]))[0], factors=factors)
-    return replace(metric, embed=embed, stretch=stretch)
+    return replace(metric, embed=partial(embed, factors=factors), stretch=stretch)
+
+
+def _inverse(V: Any) -> np.ndarray:
+    try:
+        return np.linalg.inv(to_host(as_array(unmasked(V, "V"))))
+    except np.linalg.LinAlgError as error:
+        raise ValueError(f"V, the covariance, must be a matrix with an inverse: {error}") from error
 
 
 def _indefinite(a: np.ndarray, b: np.ndarray, VI: np.ndarray) -> float:
@@ -123,7 +135,7 @@ def _indefinite(a: np.ndarray, b: np.ndarray, VI: np.ndarray) -> float:
 
 
 def _numbers(value: Any, key: str, shape: tuple[int, ...]) -> np.ndarray:
-    array = to_host(as_array(value))
+    array = to_host(as_array(unmasked(value, key)))
     if array.dtype.kind not in "biuf" or array.shape != shape:
         raise ValueError(
             f"{key} must hold numbers in the shape {shape}, as X has {shape[0]} features, but it "

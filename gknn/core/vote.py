@@ -10,9 +10,11 @@ import numpy as np
 
 from gknn.backends import Array, as_array, move, namespace
 from gknn.backends.tally import bincount_rows
+from gknn.core.checks import unmasked
 
 WEIGHTINGS = ("uniform", "distance", "softmax")
 TIE_BREAKS = ("label", "nearest")
+ROUNDING = 2.0**-46  # how far below 0 a user's own metric may put an exact match
 
 Weighting = str | Callable[[Array], Any] | None
 
@@ -112,17 +114,18 @@ def _ranks(labels: Array) -> Array:
 
 def _reciprocals(distances: Array) -> Array:
     xp, nearest = namespace(distances), distances.min(axis=1, keepdims=True)
-    if bool((nearest < 0).any()):
+    if bool((nearest < -ROUNDING).any()):
         raise ValueError(
             'weights="distance" needs distances of 0 or more, but the metric gave '
             f'{float(nearest.min())}. Use weights="softmax".'
         )
     # Only ratios matter, so distances whose reciprocals might overflow are scaled up.
-    return 1.0 / xp.abs(distances * xp.where(nearest < 2.0**-300, 2.0**600, 1.0))
+    return 1.0 / xp.abs(xp.maximum(distances, 0.0) * xp.where(nearest < 2.0**-300, 2.0**600, 1.0))
 
 
 def _call(weighting: Callable[[Array], Any], distances: Array) -> Array:
-    weights = move(as_array(weighting(distances.copy())), namespace(distances))
+    given = unmasked(weighting(distances.copy()), "The result of the weights function")
+    weights = move(as_array(given), namespace(distances))
     if weights.shape != distances.shape:
         raise ValueError(
             f"The weights function must return the shape that it is given, {distances.shape}, "

@@ -14,6 +14,7 @@ from dask.delayed import Delayed, delayed
 
 from gknn.backends import as_array, to_host
 from gknn.core.layout import canonical, is_sparse, row_cells
+from gknn.dask import frames
 from gknn.dask.cluster import start
 from gknn.threads import slices
 
@@ -23,17 +24,17 @@ CELLS = 1 << 20  # in a block cut from an array in memory, which travels in the 
 class Blocks:
     """The rows of a Dask array, data frame or series, or of any of those in memory."""
 
-    def __init__(self, data: Any, name: str, result_cells: int = 1) -> None:
+    def __init__(self, data: Any, name: str, result_cells: int = 1, optimize: bool = True) -> None:
         self.data, self.is_lazy = data, dask.is_dask_collection(data)
         self.is_frame = self.is_lazy and hasattr(data, "divisions")
         self.columns = list(data.columns) if hasattr(data, "columns") else None
         self.pieces: list[Delayed]
         self.lengths: list[Any]  # NaN where unknown
         if self.is_frame:
-            self.pieces = data.to_delayed()
+            self.pieces = data.to_delayed(optimize_graph=optimize)
             self.lengths = [np.nan] * len(self.pieces)
         elif self.is_lazy:
-            self.pieces = whole_rows(data).to_delayed().ravel().tolist()
+            self.pieces = whole_rows(data).to_delayed(optimize_graph=optimize).ravel().tolist()
             self.lengths = list(data.chunks[0])
         else:
             rows = canonical(data) if is_sparse(data) else to_host(as_array(data))
@@ -48,6 +49,11 @@ class Blocks:
         """Hold the blocks in the workers' memory, and wait until they are there."""
         self.pieces = self._start(self.pieces)
         self._count()
+
+    def shuffles(self) -> set[str]:
+        """Name the steps behind these rows whose order differs from run to run."""
+        names = (key[0] for key in self.pieces[0].dask if isinstance(key, tuple))
+        return {name for name in names if name.startswith("diskshuffle")}
 
     def spans(self) -> list[range]:
         """Return the numbers of each block's rows, counting them if need be."""
@@ -80,17 +86,11 @@ class Blocks:
             for i, meta in enumerate(metas)
         ]
 
-    def like_given(self, results: list[Delayed], meta: np.ndarray, columns: Any = None) -> Any:
+    def like_given(self, results: list[Delayed], layout: frames.Layout) -> Any:
         """Do as `arrays` does for results of one array; for a data frame, keep its index."""
-        if not self.is_frame:
-            return self.arrays([delayed(_single)(result) for result in results], meta)[0]
-        import dask.dataframe as dd
-
-        indexes = (piece.index for piece in self.pieces)
-        pairs = zip(results, indexes, strict=True)
-        frames = start([delayed(framed)(result, index, columns) for result, index in pairs])
-        empty = framed(meta, self.data._meta.index, columns)
-        return dd.from_delayed(frames, empty, self.data.divisions, verify_meta=False)
+        if self.is_frame:
+            return frames.beside(self.data, self.pieces, results, layout)
+        return self.arrays([delayed(_single)(result) for result in results], layout.empty)[0]
 
     def _count(self) -> None:
         self.lengths = list(dask.compute(*map(delayed(_length), self.pieces)))
@@ -105,14 +105,22 @@ def whole_rows(array: da.Array) -> da.Array:
     return array.rechunk(dict.fromkeys(range(1, array.ndim), -1))
 
 
-def framed(values: np.ndarray, index: Any, columns: Any = None) -> Any:
-    """Return predictions as a pandas series or, if each is a row of values, as a data frame."""
-    import pandas as pd
+def keep_together(X: Any, y: Any) -> tuple[Blocks, Blocks]:
+    """Compute rows and their labels in one run, since Dask may order them otherwise in another.
 
-    if values.ndim == 1:
-        return pd.Series(values, index, name="prediction")
-    names = [f"prediction_{i}" for i in range(values.shape[1])] if columns is None else columns
-    return pd.DataFrame(values, index, list(map(str, names)))
+    Neither is optimised: that would give each its own copy of the steps that they share.
+    """
+    optimize = not (dask.is_dask_collection(X) and dask.is_dask_collection(y))
+    rows, labels = Blocks(X, "X", optimize=optimize), Blocks(y, "y", optimize=optimize)
+    if rows.shuffles() != labels.shuffles():
+        raise ValueError(
+            "X and y do not come from one run of the same shuffle, merge or set_index, so their "
+            "rows may be in different orders. Persist the frame first, and take both from that."
+        )
+    if not optimize:
+        started = start(rows.pieces + labels.pieces)
+        rows.pieces, labels.pieces = started[: len(rows.pieces)], started[len(rows.pieces) :]
+    return rows, labels
 
 
 @contextmanager

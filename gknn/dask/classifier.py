@@ -13,8 +13,10 @@ from sklearn.utils.validation import check_is_fitted
 from gknn import estimators
 from gknn.core import vote
 from gknn.core.topk import Found
-from gknn.dask.blocks import Blocks, renumbering
+from gknn.core.vote import Weighting
+from gknn.dask.blocks import Blocks, keep_together, renumbering
 from gknn.dask.cluster import start
+from gknn.dask.frames import Layout, are_text
 from gknn.dask.sharded import Sharded
 from gknn.estimators.inputs import read_targets
 from gknn.estimators.targets import Labels, check_comparable
@@ -33,7 +35,7 @@ class KNeighborsClassifier(ClassifierMixin, BaseEstimator):
         self,
         n_neighbors: int = 5,
         *,
-        weights: vote.Weighting = "uniform",
+        weights: Weighting = "uniform",
         temperature: float = 1.0,
         tie_break: str = "label",
         algorithm: str = "auto",
@@ -55,10 +57,11 @@ class KNeighborsClassifier(ClassifierMixin, BaseEstimator):
         """Index the rows `X`, whose labels are `y`. The two need not be chunked alike."""
         self._check_parameters()
         known = Labels(np.empty(0), np.empty(0, np.int64))
+        rows, given = keep_together(X, _required(y))
 
         def encode(spans: list[range]) -> tuple[list[Delayed], int]:
             nonlocal known
-            pairs = zip(_columns(y, spans), spans, strict=True)
+            pairs = zip(_columns(given, spans), spans, strict=True)
             shards = start([delayed(_labels)(column, span.start) for column, span in pairs])
             first, *rest = dask.compute(*(labels.classes for labels in shards))
             known = Labels(first, np.empty(0, np.int64))
@@ -68,7 +71,7 @@ class KNeighborsClassifier(ClassifierMixin, BaseEstimator):
             return codes, len(known.classes)
 
         options = {name: getattr(self, name) for name in OPTIONS}
-        self._sharded = Sharded(X, options, self.scale, encode)
+        self._sharded = Sharded(rows, options, self.scale, encode)
         self.classes_ = known.classes
         self.n_samples_fit_, self.n_features_in_ = len(self._sharded), self._sharded.width
         return self
@@ -76,12 +79,14 @@ class KNeighborsClassifier(ClassifierMixin, BaseEstimator):
     def predict(self, X: Any) -> Any:
         """Return each query's label. With `X=None`, each training row's, by the others' vote."""
         queries, labels = self._predict(X)
-        return queries.like_given(labels, self.classes_[:0])
+        return queries.like_given(labels, Layout(self.classes_[:0], are_text(self.classes_)))
 
     def predict_proba(self, X: Any) -> Any:
         """Return each of `classes_`'s share of each query's vote."""
         queries, shares = self._poll(X, vote.shares)
-        return queries.like_given(shares, np.empty((0, len(self.classes_))), self.classes_)
+        return queries.like_given(
+            shares, Layout(np.empty((0, len(self.classes_))), classes=self.classes_)
+        )
 
     def kneighbors(
         self, X: Any = None, n_neighbors: int | None = None, return_distance: bool = True
@@ -94,10 +99,13 @@ class KNeighborsClassifier(ClassifierMixin, BaseEstimator):
 
     def score(self, X: Any, y: Any) -> float:
         """Return the share of queries whose label is right."""
-        queries, labels = self._predict(X)
+        rows, given = (
+            (None, Blocks(_required(y), "y")) if X is None else keep_together(X, _required(y))
+        )
+        queries, labels = self._predict(rows)
         spans = queries.spans()
         pairs = zip(labels, spans, strict=True)
-        truths = iter(_columns(y, [span for span in spans if span]))
+        truths = iter(_columns(given, [span for span in spans if span]))
         right = start([delayed(_n_right)(each, next(truths)) for each, span in pairs if span])
         return sum(dask.compute(*right)) / spans[-1].stop
 
@@ -118,9 +126,12 @@ class KNeighborsClassifier(ClassifierMixin, BaseEstimator):
         estimators.KNeighborsClassifier(**self.get_params(deep=False))._check_parameters()
 
 
-def _columns(y: Any, spans: list[range]) -> list[Delayed]:
-    """Return the labels `y` of each of `spans`, which together should cover them."""
-    given = Blocks(read_targets(y, None) if y is None else y, "y")
+def _required(y: Any) -> Any:
+    return y if dask.is_dask_collection(y) else read_targets(y, None)
+
+
+def _columns(given: Blocks, spans: list[range]) -> list[Delayed]:
+    """Return the `given` labels of each of `spans`, which together should cover them."""
     if (n_labels := given.spans()[-1].stop) != (n_rows := spans[-1].stop):
         raise ValueError(f"X and y have inconsistent numbers of samples: {n_rows} and {n_labels}.")
     return [delayed(_one_output)(column) for column in given.take(spans)]

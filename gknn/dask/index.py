@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from gknn.dask.blocks import Blocks
 from gknn.dask.sharded import Sharded
 
 
@@ -29,7 +30,7 @@ class Index:
     ) -> None:
         options = {"metric": metric, "p": p, "metric_params": metric_params, "backend": backend}
         options |= {"algorithm": algorithm, "n_jobs": n_jobs, "memory_limit": memory_limit}
-        self._sharded = Sharded(X, options)
+        self._sharded = Sharded(Blocks(X, "X"), options)
         self.metric, self.n_features = self._sharded.metric, self._sharded.width
 
     def __len__(self) -> int:

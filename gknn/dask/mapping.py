@@ -10,9 +10,10 @@ import numpy as np
 from dask.delayed import delayed
 
 from gknn.backends import to_host
-from gknn.dask.blocks import framed, renumbering, whole_rows
+from gknn.dask.blocks import renumbering, whole_rows
 from gknn.dask.classifier import KNeighborsClassifier
 from gknn.dask.cluster import whole_worker
+from gknn.dask.frames import Layout, are_text
 
 
 class Parcel:
@@ -47,11 +48,12 @@ def predict(model: Any, Q: Any, method: str = "predict") -> Any:
         raise ValueError(f"Q must be a 2-D Dask array or a Dask data frame, not {Q!r}.")
     if isinstance(model, KNeighborsClassifier):  # a task would wait for tasks, for ever
         raise ValueError("This model is already sharded over the workers. Call model.predict(Q).")
-    meta, columns = _describe(model, method)
+    layout = _describe(model, method)
+    meta = layout.empty
     parcel = delayed(Parcel(cloudpickle.dumps(model)), traverse=False)
     if not isinstance(Q, da.Array):
-        answer = partial(_answer_frame, method=method, empty=meta, columns=columns)
-        empty = framed(meta, Q._meta.index, columns)
+        answer = partial(_answer_frame, method=method, layout=layout)
+        empty = layout.framed(meta, Q._meta.index)
         return Q.map_partitions(answer, parcel, meta=empty, enforce_metadata=False)
     Q = whole_rows(Q)
     starts = np.cumsum([0, *Q.chunks[0]])
@@ -60,8 +62,8 @@ def predict(model: Any, Q: Any, method: str = "predict") -> Any:
     return Q.map_blocks(answer, parcel, chunks=chunks, drop_axis=[1] * (meta.ndim == 1), meta=meta)
 
 
-def _describe(model: Any, method: str) -> tuple[np.ndarray, Any]:
-    """Return the answer to no queries, and the names of its columns if they are classes."""
+def _describe(model: Any, method: str) -> Layout:
+    """Say what the answers of `method` will look like."""
     from sklearn.utils.validation import check_is_fitted
 
     check_is_fitted(model)
@@ -71,17 +73,19 @@ def _describe(model: Any, method: str) -> tuple[np.ndarray, Any]:
         )
     classes = getattr(model, "classes_", None)
     if classes is None:
-        return np.empty((0, len(model._outputs)) if getattr(model, "_is_2d", False) else 0), None
+        return Layout(np.empty((0, len(model._outputs)) if getattr(model, "_is_2d", False) else 0))
     if method == "predict_proba":
         if isinstance(classes, list):
             raise ValueError("predict_proba is mapped only for a model with one output.")
-        return np.empty((0, len(classes))), classes
+        return Layout(np.empty((0, len(classes))), classes=classes)
     outputs = classes if isinstance(classes, list) else [classes]
     outliers = map(np.atleast_1d, getattr(model, "outlier_label_", None) or [])
-    dtypes = [each.dtype for each in (*outputs, *outliers)]
+    labels = [*outputs, *outliers]
+    dtypes = [each.dtype for each in labels]
     is_mixed = len({dtype.kind in "biuf" for dtype in dtypes}) > 1
     shape = (0, len(outputs)) if isinstance(classes, list) else 0
-    return np.empty(shape, object if is_mixed else np.result_type(*dtypes)), None
+    empty = np.empty(shape, object if is_mixed else np.result_type(*dtypes))
+    return Layout(empty, all(map(are_text, labels)))
 
 
 def _answer(block: Any, parcel: Parcel, method: str, empty: np.ndarray, place: Any) -> np.ndarray:
@@ -100,11 +104,10 @@ def _answer_frame(
     block: Any,
     parcel: Parcel,
     method: str,
-    empty: np.ndarray,
-    columns: Any,
+    layout: Layout,
     partition_info: Any = None,
 ) -> Any:
     def place(row: int) -> str:
         return f"{row} of partition {partition_info['number']} (index {block.index[row]})"
 
-    return framed(_answer(block, parcel, method, empty, place), block.index, columns)
+    return layout.framed(_answer(block, parcel, method, layout.empty, place), block.index)

@@ -27,7 +27,7 @@ class Sharded:
 
     def __init__(
         self,
-        X: Any,
+        X: Blocks,
         options: dict[str, Any],
         scale: str | None = None,
         encode: Encode | None = None,
@@ -65,7 +65,10 @@ class Sharded:
     def nearest(self, Q: Any, k: int) -> tuple[Blocks, list[Delayed]]:
         """Return the queries in blocks, and for each a task that finds its neighbours' tags."""
         k, homes = check_k(k, len(self), Q is None), cluster.homes(self.shards)
-        queries = self._own_rows() if Q is None else Blocks(Q, "Q", result_cells=k // 4)
+        if Q is None:
+            queries = self._own_rows()
+        else:
+            queries = Q if isinstance(Q, Blocks) else Blocks(Q, "Q", result_cells=k // 4)
         if None not in (queries.columns, self.columns) and queries.columns != self.columns:
             raise ValueError(f"Q has the columns {queries.columns}, but X had {self.columns}.")
         found = []
@@ -82,9 +85,8 @@ class Sharded:
                 found.append(self._search(rows, k, first, homes))
         return queries, found
 
-    def _read(self, X: Any, allow_nan: bool) -> tuple[list[Delayed], Any]:
-        """Bring `X` into the workers' memory, checked; return its blocks and its first row."""
-        given = Blocks(X, "X")
+    def _read(self, given: Blocks, allow_nan: bool) -> tuple[list[Delayed], Any]:
+        """Bring the rows into the workers' memory, checked; return their blocks and the first."""
         given.keep()
         spans, self.columns = given.spans(), given.columns
         used, self.spans = [i for i, span in enumerate(spans) if span], list(filter(None, spans))

@@ -7,6 +7,7 @@ import numpy as np
 
 from gknn.backends import Array, to_host
 from gknn.core.checks import as_rows, check_values
+from gknn.core.columns import naming_columns
 from gknn.core.layout import is_sparse, stored
 from gknn.core.topk import Found, merge, without_self
 from gknn.dask.blocks import renumbering
@@ -17,9 +18,10 @@ from gknn.threads import slices
 
 def read(block: Any, name: str, first: int, allow_nan: bool, width: int | None = None) -> Array:
     """Return the block of `name` that starts at row `first`, checked and on the host."""
-    rows = to_host(as_rows(block, name, width))
-    for piece in slices(rows.shape[0], rows.shape[0] * (1 << 16) / max(1, stored(rows).size)):
-        check_values(rows[piece], name, first + piece.start, allow_nan)
+    with renumbering(first.__add__), naming_columns(block):
+        rows = to_host(as_rows(block, name, width))
+        for piece in slices(rows.shape[0], rows.shape[0] * (1 << 16) / max(1, stored(rows).size)):
+            check_values(rows[piece], name, piece.start, allow_nan)
     return rows
 
 
@@ -33,7 +35,7 @@ class Shard:
     def __init__(
         self, rows: Array, first: int, labels: Any, n_classes: int, options: dict[str, Any]
     ) -> None:
-        with whole_worker():
+        with whole_worker(), renumbering(first.__add__):
             self.index = Index(rows, **options)
         self.tags = np.arange(first, first + len(self.index)) * n_classes + labels
 

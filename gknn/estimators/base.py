@@ -1,25 +1,31 @@
 """What every neighbours estimator does: hold an index, and the scaler in front of it."""
 
 from collections.abc import Iterator, Mapping
-from tempfile import TemporaryFile
 from typing import Any, Self
 
 import numpy as np
 from scipy.sparse import issparse
 from sklearn.base import MultiOutputMixin
 
-from gknn.backends import Array, Backend, kind_of, like, namespace
+from gknn.backends import Array, kind_of, like, namespace
 from gknn.core import scaling
 from gknn.core.checks import check_count
+from gknn.core.columns import naming_columns
 from gknn.core.resolve import resolve
-from gknn.estimators.inputs import check_cells, check_choice, is_number, read_metric, read_rows
+from gknn.estimators.inputs import check_cells, check_choice, read_metric, read_rows
 from gknn.estimators.scaler import Scaler
 from gknn.estimators.state import State, Stateful, pack, same, unpack
-from gknn.index import Index, Plan
-from gknn.index.part import is_mapped
+from gknn.estimators.training import Built, Settings, Training
+from gknn.index import Index, Plan, Saved
+from gknn.screens import portable
 
 DENSE_ONLY = ("correlation", "haversine", "mahalanobis", "nan_euclidean", "seuclidean")
 LEARNED = {"seuclidean": ("V",), "mahalanobis": ("VI",)}
+
+
+def learned_names(metric: Any) -> tuple[str, ...]:
+    """Name the parameters that `metric` learns from the rows, unless they are given."""
+    return LEARNED.get(metric, ()) if isinstance(metric, str) else ()
 
 
 class Neighbors(MultiOutputMixin, Stateful):
@@ -35,7 +41,7 @@ class Neighbors(MultiOutputMixin, Stateful):
         None, or the method of a `Scaler` that is learned in `fit` and applied to every query.
     """
 
-    _held: tuple[str, ...] = ("_index", "_kind")
+    _held: tuple[str, ...] = ("_training", "_kind")
     algorithm: str
     backend: str
     leaf_size: int
@@ -52,9 +58,22 @@ class Neighbors(MultiOutputMixin, Stateful):
         return self.partial_fit(X)
 
     def partial_fit(self, X: Any, y: Any = None) -> Self:
-        """Add the rows `X` to those so far. The scaler keeps what it learned from the first."""
-        self._add(self._read_new(X), X)
-        return self
+        """Add the rows `X` to those so far."""
+        return self._write(lambda draft: draft._add(draft._read_new(X), X))
+
+    @property
+    def scaler_(self) -> Scaler | None:
+        """What `scale` has learned from all the training rows."""
+        return self._training.built.scaler
+
+    @property
+    def effective_metric_params_(self) -> dict[str, Any]:
+        """The metric's parameters, with any that it has learned from the training rows."""
+        return self._training.settings.metric_params | self._index.metric.params
+
+    @property
+    def _index(self) -> Index:
+        return self._training.built.index
 
     def plan(self, n_queries: int, k: int) -> Plan:
         """Say which backend and screen a search of this size would use."""
@@ -110,55 +129,43 @@ class Neighbors(MultiOutputMixin, Stateful):
 
     def _add(self, rows: Array, given: Any) -> None:
         """Index `rows`, which are a view of what the user has `given`."""
-        if self.__sklearn_is_fitted__():
-            self._index.add(self._scaled_to_keep(self._checked(rows)))
-            self.n_samples_fit_ = len(self._index)
-            return
-        self._note_metric()
-        self.scaler_: Scaler | None = None
-        if self.scale is not None:
-            self.scaler_ = Scaler(self.scale)._learn(rows, self._metric_is("nan_euclidean"))
-        self._build(self._scaled_to_keep(rows), self.backend)
-        self._kind = kind_of(given)
+        with naming_columns(given):
+            if self.__sklearn_is_fitted__():
+                self._adopt_rows(self._training.with_rows(self._checked(rows, given)))
+            elif self.scale is not None and self._metric_is("haversine"):
+                raise ValueError("Latitudes and longitudes cannot be scaled. Set scale=None.")
+            else:
+                self._adopt_rows(Training.of(rows, self._settings(self.backend, *self._metric())))
+                self._kind = kind_of(given)  # of the results for X=None
 
-    def _note_metric(self) -> None:
-        effective = read_metric(self.metric, self.p, self.metric_params)
-        self.effective_metric_, self.effective_metric_params_ = effective
+    def _metric(self) -> tuple[Any, dict[str, Any]]:
+        return read_metric(self.metric, self.p, self.metric_params)
 
-    def _build(self, rows: Array, backend: str) -> None:
-        metric, params = self.effective_metric_, self.effective_metric_params_
-        options = backend, self.algorithm, self.n_jobs, self.memory_limit
-        self._index = Index(rows, metric, 2, *options, metric_params=params)
-        self.effective_metric_params_ = params | self._index.metric.params  # and any learned
-        self.n_samples_fit_, self.n_features_in_ = rows.shape
-        self._kind = None  # of the results for X=None
+    def _settings(self, backend: str, metric: Any, params: dict[str, Any]) -> Settings:
+        options = {name: getattr(self, name) for name in ("algorithm", "n_jobs", "memory_limit")}
+        learns = bool(learned_names(metric)) and all(value is None for value in params.values())
+        return Settings(self.scale, metric, params, learns, options | {"backend": backend})
+
+    def _adopt_rows(self, training: Training) -> None:
+        self._training, self.effective_metric_ = training, training.settings.metric
+        self.n_samples_fit_ = training.n_rows
 
     def _read_queries(self, X: Any) -> Array | None:
         """Return the checked queries, not yet scaled. None stands for the training rows."""
         self._check_fitted()
-        return None if X is None else self._checked(self._read(X, reset=False))
+        return None if X is None else self._checked(self._read(X, reset=False), X)
 
-    def _checked(self, rows: Array) -> Array:
-        backend, metric = self._index.backend, self._index.metric
-        with backend.active():
+    def _checked(self, rows: Array, given: Any) -> Array:
+        backend, metric = self._training.backend, self._training.metric
+        with backend.active(), naming_columns(given):
             rows = rows if namespace(rows) is np else backend.put(rows)
             check_cells(rows, metric.allow_nan, metric.is_precomputed)
+            if self._training.settings.scale is None:
+                metric.check_coordinates(rows, "X")
         return rows
 
     def _scaled(self, rows: Array | None) -> Array | None:
         return rows if rows is None or self.scaler_ is None else self.scaler_._apply(rows)
-
-    def _scaled_to_keep(self, rows: Array) -> Array:
-        """Scale training rows. A large memory map gives another, of a file that has no name."""
-        limit = self.memory_limit if is_number(self.memory_limit) else None
-        room = limit or Backend().working_memory()
-        if self.scaler_ is None or not is_mapped(rows) or 8 * rows.size <= room:
-            return self._scaled(rows)
-        with TemporaryFile() as file:
-            for piece in scaling.pieces(rows):
-                file.write(self.scaler_._apply(rows[piece]).data)
-            file.flush()
-            return np.memmap(file, np.float64, "r", shape=rows.shape)
 
     def _deliver(self, result: Array, X: Any) -> Any:
         """Return `result` as the kind of array that the queries `X` are. Text stays on the host."""
@@ -168,30 +175,41 @@ class Neighbors(MultiOutputMixin, Stateful):
         return isinstance(self.metric, str) and self.metric == name
 
     def _export(self) -> State:
-        scaler = {} if self.scaler_ is None else self.scaler_._export()
-        learned = {name: self.effective_metric_params_[name] for name in self._learned_names()}
-        return pack("rows", self._index.data) | scaler | learned
-
-    def _learned_names(self) -> tuple[str, ...]:
-        """Name the parameters that the metric may have learned from the first rows."""
-        metric = self.effective_metric_
-        return LEARNED.get(metric, ()) if isinstance(metric, str) else ()
+        state = pack("rows", self._index.data)
+        if self.scaler_ is not None:
+            state |= self.scaler_._export()
+        if (unscaled := self._training.unscaled_rows()) is not None:
+            state |= pack("unscaled_rows", unscaled)
+        params = self.effective_metric_params_
+        return state | {name: params[name] for name in learned_names(self.effective_metric_)}
 
     def _restore(self, state: Mapping[str, np.ndarray]) -> None:
         self._check_parameters()
-        self._note_metric()
-        self.effective_metric_params_ |= {name: state[name] for name in self._learned_names()}
-        self._load(state, self.backend)
+        self._load(state, self._settings(self.backend, *self._metric()))
+
+    def __getstate__(self) -> dict[str, Any]:
+        attributes = super().__getstate__()
+        if "_state" in attributes:  # the parameters may have been set anew since `fit`
+            attributes["effective_metric_params_"] = self._training.settings.metric_params
+        return attributes
 
     def _revive(self, state: State) -> None:
-        self._load(state, "numpy" if self.backend == "numpy" else "auto")  # a GPU is not required
+        self.__dict__.pop("scaler_", None)
+        metric = self.effective_metric_, self.__dict__.pop("effective_metric_params_")
+        backend = "numpy" if self.backend == "numpy" else "auto"  # a GPU is not required
+        self._load(state, self._settings(backend, *metric))
 
-    def _load(self, state: Mapping[str, np.ndarray], backend: str) -> None:
-        self.scaler_ = None
+    def _load(self, state: Mapping[str, np.ndarray], settings: Settings) -> None:
+        scaler = None
         if "centre" in state:
-            self.scaler_ = Scaler(state["method"].item())
-            self.scaler_._restore(state)
-        self._build(unpack("rows", state), backend)
+            scaler = Scaler(state["method"].item())
+            scaler._restore(state)
+        options = settings.options | {"algorithm": portable(self.algorithm)}
+        settings = settings._replace(scale=scaler.method if scaler else None, options=options)
+        learned = {name: state[name] for name in learned_names(settings.metric)}
+        index = settings.build_index(Saved(unpack("rows", state)), **learned)
+        self._adopt_rows(Training(settings, Built(scaler, index), state.get("unscaled_rows")))
+        self.n_features_in_, self._kind = index.n_features, None
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -2,7 +2,6 @@
 
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from copy import copy
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from typing import Any, Self, Unpack
@@ -14,6 +13,7 @@ from sklearn.exceptions import DataConversionWarning
 from gknn.backends import Array, as_array, move, namespace, to_host
 from gknn.core import vote
 from gknn.core.topk import Found
+from gknn.core.vote import Weighting
 from gknn.estimators.inputs import check_choice, read_targets, read_weights
 from gknn.estimators.predictors import (
     FitParams,
@@ -24,7 +24,9 @@ from gknn.estimators.predictors import (
     times,
 )
 from gknn.estimators.state import State, pack, unpack
-from gknn.estimators.targets import Column, Labels, check_comparable, checked_class_weight
+from gknn.estimators.targets import Column, Labels, check_comparable, checked_class_weight, joined
+from gknn.estimators.training import Settings
+from gknn.sharing import reads
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,16 +56,18 @@ class Classifier(ClassifierMixin, Predictor):
     def partial_fit(  # type: ignore[override]
         self, X: Any, y: Any, classes: Any = None, **params: Unpack[FitParams]
     ) -> Self:
-        """Add rows to those so far. The scaler keeps what it learned from the first.
+        """Add rows to those so far.
 
         New classes may come at any time; `classes` declares some before a row has them.
         """
-        return self._learn(X, y, classes, **params)
+        return self._write(lambda draft: draft._learn(X, y, classes, **params))
 
+    @reads
     def predict(self, X: Any) -> Array:
         """Return each query's label. With `X=None`, each training row's, by the others' vote."""
         return self._elect(lambda: self._tables(X), X)[0]
 
+    @reads
     def predict_proba(self, X: Any) -> Any:
         """Return each of `classes_`'s share of each query's vote; a list, for several outputs."""
         return self._shares(lambda: self._tables(X), X)
@@ -141,7 +145,7 @@ class Classifier(ClassifierMixin, Predictor):
 
         return has_vote
 
-    def _prepare(self, y: np.ndarray, classes: Any, is_first: bool) -> Callable[[], None]:
+    def _add_targets(self, y: np.ndarray, classes: Any, is_first: bool) -> None:
         if y.shape[1:] == (1,):
             message = "A column-vector y was passed when a 1d array was expected. Use y.ravel()."
             warnings.warn(message, DataConversionWarning, stacklevel=2)
@@ -155,18 +159,10 @@ class Classifier(ClassifierMixin, Predictor):
                 outputs, _by_output(self.class_weight, len(outputs)), strict=True
             ):
                 labels.check_named(given)
-            self._adopt(outputs)
-            return lambda: None
-        self._check_outputs(len(outputs))
-        for old, new in zip(self._outputs, outputs, strict=True):
-            old.merged(new.classes)  # refuses labels that do not mix
-
-        def commit() -> None:
-            for old, new in zip(self._outputs, outputs, strict=True):
-                old.extend(new)
-            self._adopt(self._outputs)
-
-        return commit
+        else:
+            self._check_outputs(len(outputs))
+            outputs = list(map(Labels.extended, self._outputs, outputs))
+        self._adopt(outputs)
 
     def _adopt(self, outputs: list[Labels]) -> None:
         by_output = _by_output(self._build_in("class_weight"), len(outputs))
@@ -182,8 +178,8 @@ class Classifier(ClassifierMixin, Predictor):
             state |= pack(f"classes_{i}", labels.classes) | {f"labels_{i}": labels.codes.values}
         return state
 
-    def _load(self, state: Mapping[str, np.ndarray], backend: str) -> None:
-        super()._load(state, backend)
+    def _load(self, state: Mapping[str, np.ndarray], settings: Settings) -> None:
+        super()._load(state, settings)
         outputs: list[Labels] = []
         while not outputs or f"labels_{len(outputs)}" in state:
             classes = np.array(unpack(f"classes_{len(outputs)}", state))
@@ -222,7 +218,7 @@ class KNeighborsClassifier(Classifier, KPredictor):
         self,
         n_neighbors: int = 5,
         *,
-        weights: vote.Weighting = "uniform",
+        weights: Weighting = "uniform",
         temperature: float = 1.0,
         tie_break: str = "label",
         class_weight: Any = None,
@@ -238,20 +234,14 @@ class KNeighborsClassifier(Classifier, KPredictor):
     ) -> None:
         self._keep(locals())
 
+    @reads
     def vote(self, X: Any) -> Vote:
         """Return the labels, ties, shares and neighbours of the queries `X`, from one search."""
         found = self._search(X)
         labels, tied = self._elect(lambda: self._batches(found), X)
         distances, rows = (self._deliver(table, X) for table in found)
-        now = self._view(type(self))  # shares are those of this moment, whatever is set later
-        shares = partial(now._shares, partial(now._batches, found), X)
+        shares = partial(self._shares, partial(self._batches, found), X)
         return Vote(labels, tied, distances, rows, shares)
-
-    def _view(self, cls: type) -> Any:
-        """Return an instance of `cls` that shares this one's index and sees its present labels."""
-        view: Any = object.__new__(cls)
-        vars(view).update(vars(self), _outputs=list(map(copy, self._outputs)))
-        return view
 
 
 class RadiusNeighborsClassifier(Classifier, RadiusPredictor):
@@ -272,7 +262,7 @@ class RadiusNeighborsClassifier(Classifier, RadiusPredictor):
         self,
         radius: float = 1.0,
         *,
-        weights: vote.Weighting = "uniform",
+        weights: Weighting = "uniform",
         temperature: float = 1.0,
         tie_break: str = "label",
         outlier_label: Any = None,
@@ -335,7 +325,7 @@ def _take(classes: np.ndarray, winners: Array) -> Array:
 
 def _with(classes: np.ndarray, label: Any) -> np.ndarray:
     """Append `label` to `classes`, in their dtype if it fits."""
-    longer = np.append(classes, label)
+    longer = joined(classes, np.atleast_1d(label))
     narrow = longer.astype(classes.dtype)
     return narrow if np.array_equal(narrow, longer) else longer
 

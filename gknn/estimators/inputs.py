@@ -10,23 +10,24 @@ from scipy.sparse import issparse
 from sklearn.utils.validation import validate_data
 
 from gknn.backends import Array, as_array, to_host
-from gknn.core.checks import as_rows, check_distances, check_values
+from gknn.core.checks import as_rows, check_distances, check_values, unmasked
+from gknn.core.columns import check_order, names_of, naming_columns
 from gknn.core.scaling import pieces
 
 
 def read_rows(estimator: Any, X: Any, reset: bool) -> Array:
     """View `X` as rows. Note its width and column names on `estimator`, or else compare them."""
-    try:
+    with naming_columns(X):
         rows = as_rows(X, "X")
-    except TypeError:
-        if not hasattr(X, "isna"):
-            raise
-        rows = as_rows(X.astype(object).where(~X.isna(), np.nan), "X")  # pandas' NA is NaN
     is_named = hasattr(X, "columns") or hasattr(estimator, "feature_names_in_")
     if reset and not is_named:
         estimator.n_features_in_ = rows.shape[-1]
     elif is_named or rows.shape[-1] != estimator.n_features_in_:
         validate_data(estimator, X if is_named else rows, reset=reset, skip_check_array=True)
+    if reset:  # scikit-learn keeps names only if they are text
+        estimator._columns = () if hasattr(estimator, "feature_names_in_") else names_of(X)
+    else:
+        check_order(estimator._columns, names_of(X))
     return rows
 
 
@@ -37,16 +38,32 @@ def check_cells(rows: Array, allow_nan: bool = False, are_distances: bool = Fals
         check(rows[cut] if len(cuts) > 1 else rows, "X", cut.start, allow_nan)
 
 
+def exact_array(values: Any) -> np.ndarray:
+    """Return `values` on the host, as objects if one dtype for all would change any of them."""
+    array = np.asarray(to_host(as_array(values)))
+    if isinstance(values, list | tuple) and array.dtype.kind == "U":
+        given = np.array(values, object)  # NumPy has turned any number among the words into a word
+    elif hasattr(values, "dtype") or not may_be_rounded(array):
+        return array
+    elif names_of(values):
+        given = np.stack([np.asarray(values[name]).astype(object) for name in values.columns], 1)
+    else:
+        given = np.frompyfunc(lambda value: np.asarray(value).item(), 1, 1)(
+            np.array(values, object)
+        )
+    return array if (given == array).all() else given
+
+
+def may_be_rounded(array: np.ndarray) -> bool:
+    """Tell whether `array` has floats so large that two whole numbers could become one of them."""
+    return array.dtype.kind == "f" and bool((np.abs(array) >= 2.0**53).any())
+
+
 def read_targets(y: Any, n_rows: int | None) -> np.ndarray:
     """Return `y` on the host, with one value or one row of values for each of `n_rows` rows."""
     if y is None:
         raise ValueError("This estimator requires y to be passed, but the target y is None.")
-    if np.ma.is_masked(y):
-        raise ValueError("y has masked values. Fill them or drop their rows.")
-    targets = np.asarray(y.toarray() if issparse(y) else to_host(as_array(y)))
-    if targets.dtype.kind == "U" and isinstance(y, list | tuple):
-        given = np.array(y, object)  # NumPy has turned any number among the words into a word
-        targets = targets if (given == targets).all() else given
+    targets = exact_array(y.toarray() if issparse(y) else unmasked(y, "y"))
     if targets.dtype.kind == "c":
         raise ValueError("Complex data not supported: y must be real.")
     if targets.ndim not in (1, 2) or 0 in targets.shape[1:]:
@@ -75,7 +92,7 @@ def read_weights(sample_weight: Any, n_rows: int, may_vanish: bool = False) -> n
     """Return a float64 weight for each of `n_rows` rows, or None if there are none."""
     if sample_weight is None:
         return None
-    weights = np.asarray(to_host(as_array(sample_weight)))
+    weights = np.asarray(to_host(as_array(unmasked(sample_weight, "sample_weight"))))
     if weights.shape not in ((), (n_rows,)):
         raise ValueError(f"sample_weight must have shape {(n_rows,)}, not {weights.shape}.")
     weights = read_numbers(np.broadcast_to(weights, n_rows), "sample_weight")

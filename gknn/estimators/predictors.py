@@ -9,11 +9,13 @@ from gknn.backends import Array, as_array, move, namespace
 from gknn.core import vote
 from gknn.core.layout import stack
 from gknn.core.topk import Found
+from gknn.core.vote import Weighting
 from gknn.estimators.base import Neighbors
 from gknn.estimators.inputs import check_choice, is_number, read_targets, read_weights
 from gknn.estimators.queries import KNeighborsMixin, RadiusNeighborsMixin
 from gknn.estimators.state import State
 from gknn.estimators.targets import Column
+from gknn.estimators.training import Settings
 from gknn.estimators.voters import Voters
 from gknn.index.radius import split
 from gknn.threads import slices
@@ -56,23 +58,22 @@ class Predictor(Neighbors):
     def partial_fit(  # type: ignore[override]
         self, X: Any, y: Any, **params: Unpack[FitParams]
     ) -> Self:
-        """Add rows to those so far. The scaler keeps what it learned from the first."""
-        return self._learn(X, y, None, **params)
+        """Add rows to those so far."""
+        return self._write(lambda draft: draft._learn(X, y, None, **params))
 
     def _learn(self, X: Any, y: Any, classes: Any, sample_weight: Any = None) -> Self:
-        """Check everything, and only then change anything."""
         is_first = not self.__sklearn_is_fitted__()
         rows = self._read_new(X)
         weights = read_weights(sample_weight, rows.shape[0], may_vanish=not is_first)
-        commit = self._prepare(read_targets(y, rows.shape[0]), classes, is_first)
+        targets = read_targets(y, rows.shape[0])
         self._add(rows, X)
-        with self._index.backend.active():
-            commit()
+        with self._training.backend.active():
+            self._add_targets(targets, classes, is_first)
             self._add_weights(weights, rows.shape[0], is_first)
         return self
 
-    def _prepare(self, y: np.ndarray, classes: Any, is_first: bool) -> Callable[[], None]:
-        """Check the targets `y`, and return a function that stores them."""
+    def _add_targets(self, y: np.ndarray, classes: Any, is_first: bool) -> None:
+        """Check and store the targets `y`."""
         raise NotImplementedError
 
     def _check_outputs(self, n_outputs: int) -> None:
@@ -86,7 +87,7 @@ class Predictor(Neighbors):
             self._sample_weight = Column(np.ones(self.n_samples_fit_ - n_new))
         if self._sample_weight is not None:
             weights = np.ones(n_new) if weights is None else weights
-            self._sample_weight.extend(weights)
+            self._sample_weight = self._sample_weight.extended(weights)
             self._has_zeros |= not weights.all()
 
     def _check_parameters(self) -> None:
@@ -99,7 +100,7 @@ class Predictor(Neighbors):
         check_weighting(self._weighting)
 
     @property
-    def _weighting(self) -> vote.Weighting:
+    def _weighting(self) -> Weighting:
         return self.weights
 
     def _voters(self, X: Any) -> Voters:
@@ -122,7 +123,7 @@ class Predictor(Neighbors):
         by_row = self._sample_weight
         return weights if by_row is None else times(weights, by_row[found.rows])
 
-    def _table_weighting(self) -> vote.Weighting:
+    def _table_weighting(self) -> Weighting:
         return self._weighting
 
     def _unanswered(self, weights: Array | None) -> Array | None:
@@ -141,8 +142,8 @@ class Predictor(Neighbors):
         weights = self._sample_weight
         return super()._export() | ({} if weights is None else {"sample_weight": weights.values})
 
-    def _load(self, state: Mapping[str, np.ndarray], backend: str) -> None:
-        super()._load(state, backend)
+    def _load(self, state: Mapping[str, np.ndarray], settings: Settings) -> None:
+        super()._load(state, settings)
         weights = read_weights(state.get("sample_weight"), self.n_samples_fit_)
         self._add_weights(weights, self.n_samples_fit_, is_first=True)
 
@@ -180,7 +181,7 @@ class RadiusPredictor(RadiusNeighborsMixin, Predictor):
     def _tables(self, X: Any) -> Iterable[Found]:
         return self._voters(X).within(self.radius)
 
-    def _table_weighting(self) -> vote.Weighting:
+    def _table_weighting(self) -> Weighting:
         function = self.weights
 
         def on_ragged(distances: Array) -> Array:

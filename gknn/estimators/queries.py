@@ -12,6 +12,7 @@ from gknn.core.topk import Found
 from gknn.estimators.base import Neighbors
 from gknn.estimators.inputs import is_number
 from gknn.index.radius import Pairs, split
+from gknn.sharing import reads
 
 
 class KNeighborsMixin(Neighbors):
@@ -19,6 +20,7 @@ class KNeighborsMixin(Neighbors):
 
     n_neighbors: Any
 
+    @reads
     def kneighbors(
         self, X: Any = None, n_neighbors: int | None = None, return_distance: bool = True
     ) -> Any:
@@ -29,6 +31,7 @@ class KNeighborsMixin(Neighbors):
         distances, rows = (self._deliver(table, X) for table in self._nearest(X, n_neighbors))
         return (distances, rows) if return_distance else rows
 
+    @reads
     def kneighbors_graph(
         self, X: Any = None, n_neighbors: int | None = None, mode: str = "connectivity"
     ) -> Any:
@@ -88,6 +91,7 @@ class RadiusNeighborsMixin(Neighbors):
 
     radius: Any
 
+    @reads
     def radius_neighbors(
         self,
         X: Any = None,
@@ -106,6 +110,7 @@ class RadiusNeighborsMixin(Neighbors):
         rows = split(self._deliver(rows, X), offsets)
         return (split(self._deliver(distances, X), offsets), rows) if return_distance else rows
 
+    @reads
     def radius_neighbors_graph(
         self,
         X: Any = None,

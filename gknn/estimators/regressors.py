@@ -10,10 +10,13 @@ from sklearn.base import RegressorMixin
 from gknn.backends import Array, as_array, to_host
 from gknn.core import vote
 from gknn.core.topk import Found
+from gknn.core.vote import Weighting
 from gknn.estimators.inputs import read_numbers, read_targets, read_weights
 from gknn.estimators.predictors import KPredictor, Predictor, RadiusPredictor, side_by_side
 from gknn.estimators.state import State
 from gknn.estimators.targets import Column
+from gknn.estimators.training import Settings
+from gknn.sharing import reads
 
 
 class Estimate(NamedTuple):
@@ -30,6 +33,7 @@ class Regressor(RegressorMixin, Predictor):
     _held = (*Predictor._held, "_is_2d")
     _outputs: list[Column]
 
+    @reads
     def predict(self, X: Any) -> Array:
         """Return each query's value. With `X=None`, each training row's, from the others."""
         return self._average(lambda: self._tables(X), X)
@@ -61,31 +65,26 @@ class Regressor(RegressorMixin, Predictor):
             warnings.warn(
                 "One or more samples have no neighbors within specified radius; predicting NaN. "
                 f"Their number is {n_unanswered}.",
-                stacklevel=3,
+                stacklevel=4,
             )
         with self._index.backend.active():
             return self._deliver(side_by_side(columns, self._is_2d), X)
 
-    def _prepare(self, y: np.ndarray, classes: Any, is_first: bool) -> Callable[[], None]:
+    def _add_targets(self, y: np.ndarray, classes: Any, is_first: bool) -> None:
         columns = read_numbers(y, "y").reshape(len(y), -1).T
         if is_first:
             self._outputs, self._is_2d = list(map(Column, columns)), y.ndim == 2
-            return lambda: None
-        self._check_outputs(len(columns))
-
-        def commit() -> None:
-            for targets, column in zip(self._outputs, columns, strict=True):
-                targets.extend(column)
-
-        return commit
+        else:
+            self._check_outputs(len(columns))
+            self._outputs = list(map(Column.extended, self._outputs, columns))
 
     def _export(self) -> State:
         targets = side_by_side([column.values for column in self._outputs], self._is_2d)
         return super()._export() | {"targets": targets}
 
-    def _load(self, state: Mapping[str, np.ndarray], backend: str) -> None:
-        super()._load(state, backend)
-        self._prepare(read_targets(state["targets"], self.n_samples_fit_), None, is_first=True)
+    def _load(self, state: Mapping[str, np.ndarray], settings: Settings) -> None:
+        super()._load(state, settings)
+        self._add_targets(read_targets(state["targets"], self.n_samples_fit_), None, is_first=True)
 
 
 class KNeighborsRegressor(Regressor, KPredictor):
@@ -98,7 +97,7 @@ class KNeighborsRegressor(Regressor, KPredictor):
         self,
         n_neighbors: int = 5,
         *,
-        weights: vote.Weighting = "uniform",
+        weights: Weighting = "uniform",
         temperature: float = 1.0,
         algorithm: str = "auto",
         leaf_size: int = 30,
@@ -112,6 +111,7 @@ class KNeighborsRegressor(Regressor, KPredictor):
     ) -> None:
         self._keep(locals())
 
+    @reads
     def vote(self, X: Any) -> Estimate:
         """Return the values and the neighbours of the queries `X`, from one search."""
         found = self._search(X)
@@ -129,7 +129,7 @@ class RadiusNeighborsRegressor(Regressor, RadiusPredictor):
         self,
         radius: float = 1.0,
         *,
-        weights: vote.Weighting = "uniform",
+        weights: Weighting = "uniform",
         temperature: float = 1.0,
         algorithm: str = "auto",
         leaf_size: int = 30,

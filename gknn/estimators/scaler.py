@@ -11,6 +11,7 @@ from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 from gknn.backends import Array, like, namespace, select
 from gknn.core import scaling
 from gknn.core.checks import as_rows
+from gknn.core.columns import naming_columns
 from gknn.estimators.inputs import check_cells, check_choice, read_rows
 from gknn.estimators.state import State, Stateful
 
@@ -43,13 +44,14 @@ class Scaler(OneToOneFeatureMixin, TransformerMixin, Stateful):
         check_choice(self.method, "method", scaling.METHODS)
         if not isinstance(self.with_mean, bool | np.bool_):
             raise ValueError(f"with_mean must be True or False, not {self.with_mean!r}.")
-        return self._learn(read_rows(self, X, reset=True))
+        with naming_columns(X):
+            return self._learn(read_rows(self, X, reset=True))
 
     def transform(self, X: Any) -> Array:
         """Return `X` scaled."""
         self._check_fitted()
         rows = read_rows(self, X, reset=False)
-        with _beside(rows):
+        with beside(rows), naming_columns(X):
             check_cells(rows)
             return like(self._scaling.apply(rows), X)
 
@@ -59,12 +61,12 @@ class Scaler(OneToOneFeatureMixin, TransformerMixin, Stateful):
         rows = as_rows(X, "X")
         if rows.shape[1] != self.n_features_in_:
             raise ValueError(f"X has {rows.shape[1]} features, not {self.n_features_in_}.")
-        with _beside(rows):
+        with beside(rows):
             check_cells(rows)
             return like(self._scaling.undo(rows), X)
 
     def _learn(self, rows: Array, allow_nan: bool = False) -> Self:
-        with _beside(rows):
+        with beside(rows):
             check_cells(rows, allow_nan)
             learned = scaling.learn(self.method, lambda task: [task(rows)])
         origin = np.zeros_like(learned.centre)
@@ -72,7 +74,7 @@ class Scaler(OneToOneFeatureMixin, TransformerMixin, Stateful):
 
     def _apply(self, rows: Array) -> Array:
         """Scale rows that have been checked."""
-        with _beside(rows):
+        with beside(rows):
             return self._scaling.apply(rows)
 
     def _adopt(self, learned: scaling.Scaling) -> Self:
@@ -90,7 +92,7 @@ class Scaler(OneToOneFeatureMixin, TransformerMixin, Stateful):
         self._adopt(scaling.Scaling(method, np.array(state["centre"]), np.array(state["spread"])))
 
 
-def _beside(rows: Array) -> AbstractContextManager:
+def beside(rows: Array) -> AbstractContextManager:
     """Return a context in which new arrays are made where the dense `rows` are."""
     if issparse(rows):
         raise ValueError("gknn scales dense rows only. Scale sparse ones with MaxAbsScaler.")

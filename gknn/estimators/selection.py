@@ -11,6 +11,7 @@ from gknn.backends import Array, move, namespace, to_host
 from gknn.core import vote
 from gknn.core.checks import check_count
 from gknn.core.topk import Found
+from gknn.estimators.base import learned_names
 from gknn.estimators.classifiers import KNeighborsClassifier
 from gknn.estimators.inputs import check_choice, read_targets, read_weights
 from gknn.estimators.predictors import check_weighting, times
@@ -120,7 +121,7 @@ class KNeighborsClassifierCV(KNeighborsClassifier):
         """Tell whether one search of all rows gives the scores asked for."""
         if type(self.cv).__name__ != "LeaveOneOut":
             return self.cv is None
-        learned = self.scale, self.class_weight, whole._sample_weight, *whole._learned_names()
+        learned = self.scale, self.class_weight, whole._sample_weight, *learned_names(self.metric)
         return self.scoring in (None, "accuracy") and all(each is None for each in learned)
 
     def _splits(self, rows: Array, y: np.ndarray, groups: Any) -> Iterator[tuple[Any, Any]]:
@@ -149,7 +150,8 @@ class KNeighborsClassifierCV(KNeighborsClassifier):
         """Search `queries` once, and score each candidate on the result."""
         scorer = self._scorer(model)
         model.n_neighbors = candidates[-1]["n_neighbors"]
-        replay = model._view(Replay)
+        replay: Any = object.__new__(Replay)
+        vars(replay).update(vars(model))
         replay._found, replay._queries = model._search(queries), X
         extra = {} if weights is None else {"sample_weight": weights}
         scores = []

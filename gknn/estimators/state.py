@@ -1,6 +1,6 @@
 """An estimator's fitted state as named host arrays, for model files and pickles alike."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, Self
 
 import numpy as np
@@ -9,6 +9,8 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from gknn.backends import Array, as_array, to_host
+from gknn.core.columns import Names
+from gknn.sharing import lock_of, reads, snapshot
 
 State = dict[str, np.ndarray]
 
@@ -18,7 +20,9 @@ class Stateful(BaseEstimator):
 
     _held: tuple[str, ...] = ()  # private attributes that `fit` sets; the first marks success
     _built_in_: Mapping[str, Any] = {}  # parameters that `fit` has used up, as they were then
+    _columns: Names = ()  # of a data frame, unless `feature_names_in_` has them
 
+    @reads
     def export_state(self) -> State:
         """Return all that `fit` has learned. Do not edit the arrays.
 
@@ -35,7 +39,7 @@ class Stateful(BaseEstimator):
         state = self._export()
         if hasattr(self, "feature_names_in_"):
             state |= pack("feature_names", self.feature_names_in_)
-        return state
+        return state | pack_names(self._columns)
 
     def restore_state(self, state: Mapping[str, np.ndarray]) -> Self:
         """Become fitted, from what an estimator with the same parameters has exported.
@@ -45,6 +49,7 @@ class Stateful(BaseEstimator):
         self._forget()
         if "feature_names" in state:
             self.feature_names_in_ = unpack("feature_names", state)
+        self._columns = unpack_names(state)
         self._restore(state)
         return self
 
@@ -69,11 +74,20 @@ class Stateful(BaseEstimator):
         self.__dict__.update({name: v for name, v in arguments.items() if name != "self"})
 
     def _fitted_attributes(self) -> dict[str, Any]:
-        return {name: v for name, v in vars(self).items() if name in self._held or name[-1] == "_"}
+        private = (*self._held, "_columns")
+        return {name: v for name, v in vars(self).items() if name in private or name[-1] == "_"}
 
     def _forget(self) -> None:
-        for name in self._fitted_attributes():
-            delattr(self, name)
+        with lock_of(self):
+            fitted = self._fitted_attributes()
+            self.__dict__ = {name: v for name, v in vars(self).items() if name not in fitted}
+
+    def _write(self, change: Callable[[Any], object]) -> Self:
+        """Have `change` fit a copy further, and then take on all that it learned, in one step."""
+        with lock_of(self):
+            change(draft := snapshot(self))
+            self.__dict__.update(draft._fitted_attributes())
+        return self
 
     def _check_fitted(self) -> None:
         if not self.__sklearn_is_fitted__():
@@ -82,6 +96,7 @@ class Stateful(BaseEstimator):
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, self._held[0])
 
+    @reads
     def __getstate__(self) -> dict[str, Any]:
         attributes = {name: v for name, v in vars(self).items() if name not in self._held}
         return attributes | ({"_state": self._export()} if self.__sklearn_is_fitted__() else {})
@@ -135,3 +150,11 @@ def unpack(name: str, state: Mapping[str, np.ndarray]) -> Array:
         matrix.check_format()
         return matrix
     return np.array(state[name], object) if f"{name}_are_objects" in state else state[name]
+
+
+def pack_names(columns: Names) -> State:
+    return {"column_names": np.array(columns)} if columns else {}
+
+
+def unpack_names(state: Mapping[str, np.ndarray]) -> Names:
+    return tuple(map(str, state.get("column_names", ())))

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from gknn.backends import Array, move, namespace
-from gknn.estimators.inputs import is_number
+from gknn.estimators.inputs import exact_array, is_number, may_be_rounded
+from gknn.sharing import snapshot
 
 
 class Column:
@@ -28,15 +29,16 @@ class Column:
     def values(self) -> np.ndarray:
         return self._buffers[np][: self._length]
 
-    def extend(self, values: np.ndarray) -> None:
-        """Append `values`. Room doubles, so that the cost follows the number added."""
-        start, stop = self._length, self._length + len(values)
-        for xp, buffer in list(self._buffers.items()):
+    def extended(self, values: np.ndarray) -> "Column":
+        """Return these and then `values`. Room doubles, so the cost follows the number added."""
+        longer, start, stop = snapshot(self), self._length, self._length + len(values)
+        longer._buffers, longer._length = dict(self._buffers), stop
+        for xp, buffer in list(longer._buffers.items()):
             if stop > len(buffer):
-                self._buffers[xp] = xp.zeros(2 * stop, buffer.dtype)
-                self._buffers[xp][:start] = buffer[:start]
-            self._buffers[xp][start:stop] = move(values, xp)
-        self._length = stop
+                longer._buffers[xp] = xp.zeros(2 * stop, buffer.dtype)
+                longer._buffers[xp][:start] = buffer[:start]
+            longer._buffers[xp][start:stop] = move(values, xp)
+        return longer
 
 
 class Labels:
@@ -53,7 +55,7 @@ class Labels:
         _check_classes(classes, codes)
         encoded = cls(classes, codes)
         if declared is not None:
-            encoded.admit(np.asarray(declared))
+            encoded.admit(exact_array(declared))
         return encoded
 
     def admit(self, classes: np.ndarray) -> np.ndarray:
@@ -69,13 +71,15 @@ class Labels:
     def merged(self, classes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Encode these classes followed by `classes`."""
         check_comparable(self.classes, classes)
-        return _encode(np.concatenate([self.classes, classes]))
+        return _encode(joined(self.classes, classes))
 
-    def extend(self, more: "Labels") -> None:
-        """Append the rows of `more`."""
-        positions = self.admit(more.classes)
-        self.codes.extend(positions[more.codes.values])
-        self.counts[positions] += more.counts
+    def extended(self, more: "Labels") -> "Labels":
+        """Return these rows and then those of `more`."""
+        longer = snapshot(self)
+        positions = longer.admit(more.classes)
+        longer.codes = longer.codes.extended(positions[more.codes.values])
+        longer.counts[positions] += more.counts
+        return longer
 
     def weights(self, class_weight: Any) -> np.ndarray | None:
         """Return the weight of each class."""
@@ -93,6 +97,14 @@ class Labels:
                 raise ValueError(
                     f"class_weight names {named - classes}, but the classes are {self.classes}."
                 )
+
+
+def joined(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """Return two arrays of labels as one, in a dtype that keeps all of them apart."""
+    both = np.concatenate([first, second])
+    if first.dtype != second.dtype and may_be_rounded(both):
+        return np.concatenate([first.astype(object), second.astype(object)])
+    return both
 
 
 def checked_class_weight(given: Any) -> Any:

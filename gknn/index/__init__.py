@@ -1,20 +1,26 @@
 """The index: plans a search, and runs it in batches of queries over blocks of rows."""
 
 from contextvars import ContextVar
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from gknn import backends
 from gknn.backends import Array, as_array, kind_of, like, move, namespace, to_host
-from gknn.core.checks import as_rows, check_count, check_k
+from gknn.core.checks import as_rows, check_count, check_k, unmasked
+from gknn.core.columns import Names, check_order, names_of, naming_columns
+from gknn.core.covariance import in_pieces
 from gknn.core.layout import is_sparse, row_cells, stack
+from gknn.core.metrics import Metric
 from gknn.core.resolve import resolve
 from gknn.core.topk import Found, merge, without_self
 from gknn.index.chain import Chain
 from gknn.index.part import Part, inspect, points_of, prepare
 from gknn.index.radius import Pairs, gather, split
+from gknn.screens import portable
 from gknn.screens.base import Resources
+from gknn.sharing import lock_of, reads
 from gknn.threads import slices, thread_count
 
 LEAST_MEMORY = 1 << 20
@@ -29,6 +35,13 @@ class Plan(NamedTuple):
 
     backend: str
     screen: str
+
+
+class Saved(NamedTuple):
+    """The rows of a pickle or a model file, as `X`. What was accepted once is not refused now."""
+
+    rows: Array
+    columns: Names = ()
 
 
 class Index:
@@ -79,20 +92,32 @@ class Index:
             isinstance(memory_limit, int | float | np.number) and 1 <= memory_limit < np.inf
         ):
             raise ValueError(f"memory_limit must be a number of bytes, not {memory_limit!r}.")
-        rows = as_rows(X, "X")
-        self.backend = backends.select(backend, rows)
         self._expected = 0
+        if isinstance(X, Saved):
+            self.params["algorithm"], self.columns = portable(algorithm), X.columns
+            self._start(X.rows)
+        else:
+            self.columns = names_of(X)
+            with naming_columns(X):
+                self._start(X)
+            with self.backend.active():
+                self.metric.check_coordinates(self.data, "X")
+
+    def _start(self, X: Any) -> None:
+        """Settle the backend and the metric, and keep the rows of `X`."""
+        rows, params = as_rows(X, "X"), self.params
+        self.backend = backends.select(params["backend"], rows)
         self.n_features: int = rows.shape[1]
         self._kind = kind_of(X)  # of results for Q=None
         with self.backend.active():
-            self.metric = resolve(metric, p, metric_params, rows)
-        self.params["metric_params"] = self.metric.params or None  # with any that were learned
+            self.metric = resolve(params["metric"], params["p"], params["metric_params"], rows)
+        params["metric_params"] = self.metric.params or None  # with any that were learned
         if not self.metric.is_dense_formula:
             self.backend = backends.select("numpy")
         if self.metric.is_precomputed and rows.shape[0] != rows.shape[1]:
             raise ValueError(f"Precomputed matrix must be square, but X has shape {rows.shape}.")
         with self.backend.active():
-            self._parts = [self._part(rows)]
+            self._parts = [self._part(rows, self.metric)]
 
     def __len__(self) -> int:
         return sum(map(len, self._parts))
@@ -101,11 +126,16 @@ class Index:
         shape = f"{len(self)} rows, {self.n_features} features"
         return f"<Index of {shape}, {self.metric.name}, on {self.backend.name}>"
 
+    @reads
     def __reduce__(self) -> tuple[Any, ...]:
         # Host arrays only, so that what is pickled on a GPU opens without one.
         params = self.params | {"backend": "numpy" if self.params["backend"] == "numpy" else "auto"}
         rows = self.data
-        return _rebuild, (rows if is_sparse(rows) else np.asarray(to_host(rows)), params)
+        return _rebuild, (
+            rows if is_sparse(rows) else np.asarray(to_host(rows)),
+            params,
+            self.columns,
+        )
 
     @property
     def data(self) -> Array:
@@ -116,11 +146,17 @@ class Index:
         """Append rows; they take the next row numbers."""
         if self.metric.is_precomputed:
             raise ValueError("Rows cannot be added to precomputed distances. Build a new index.")
-        with self.backend.active():
-            rows = as_rows(more_rows, "X", self.n_features)
-            if is_sparse(rows) != self.metric.sparse:
-                rows = prepare(rows, self.metric, on_cpu=True)
-            parts = [*self._parts, self._part(rows)]
+        check_order(self.columns, names_of(more_rows))
+        with lock_of(self), self.backend.active(), naming_columns(more_rows):
+            rows, metric = as_rows(more_rows, "X", self.n_features), self.metric
+            if is_sparse(rows) != metric.sparse:
+                rows = prepare(rows, metric, on_cpu=True)
+            parts = [*self._parts, self._part(rows, metric)]
+            metric.check_coordinates(rows, "X")
+            if (before := metric.origin) is not None:
+                metric = replace(metric, origin=(after := before.including(in_pieces(rows))))
+                if (after.point != before.point).any():
+                    parts = [part.under(metric) for part in parts]
             # Parts at least halve in size along the list. So there are few of them, and a row is
             # copied only a logarithmic number of times.
             joined = 1
@@ -129,13 +165,16 @@ class Index:
                     break
                 joined += 1
             if joined > 1:
-                parts[-joined:] = [self._part(stack([part.rows for part in parts[-joined:]]))]
-            self._parts = parts
+                parts[-joined:] = [
+                    self._part(stack([part.rows for part in parts[-joined:]]), metric)
+                ]
+            vars(self).update(metric=metric, _parts=parts)
 
     def expect(self, n_queries: int) -> None:
         """Plan as for `n_queries` at once, though they will come in batches."""
         self._expected = int(n_queries)
 
+    @reads
     def plan(self, n_queries: int, k: int) -> Plan:
         """Say which backend and screen a search of this size would use."""
         n_queries, k = check_count(n_queries, "n_queries"), check_k(k, len(self))
@@ -143,9 +182,12 @@ class Index:
             resources, part = self._resources(), max(self._parts, key=len)
             block = next(part.blocks(resources))
             share = len(block.points) / len(self)
-            _, choice = block.plan(n_queries, k, part.delicate, resources, share)
+            _, choice = block.plan(
+                max(n_queries, self._expected), k, part.delicate, resources, share
+            )
         return Plan(self.backend.name, choice.screen.name)
 
+    @reads
     def search(self, Q: Any, k: int) -> tuple[Array, Array]:
         """Return the (n_queries, k) float64 distances and int64 rows of each query's `k` nearest.
 
@@ -173,6 +215,7 @@ class Index:
         distances, rows, offsets = self.pairs_within(Q, radius)
         return split(distances, offsets), split(rows, offsets)
 
+    @reads
     def pairs_within(self, Q: Any, radius: Any) -> Pairs:
         """Return what `within` does, laid end to end as in a CSR matrix."""
         with self.backend.active():
@@ -248,10 +291,10 @@ class Index:
         # Half is set aside for a block of streamed rows and for the results of a radius search.
         return Resources(self.backend, threads, memory // 2)
 
-    def _part(self, rows: Array) -> Part:
+    def _part(self, rows: Array, metric: Metric) -> Part:
         resources = self._resources()
         room = None if self.params["memory_limit"] is None else resources.memory
-        return Part(rows, self.metric, self.params["algorithm"], resources, room)
+        return Part(rows, metric, self.params["algorithm"], resources, room)
 
     def _queries(self, Q: Any, resources: Resources) -> tuple[Array, bool]:
         """Return the checked queries, and whether they are delicate."""
@@ -264,14 +307,17 @@ class Index:
             pieces = [part.rows for part in self._parts]
             rows = self.data if len(pieces) == 1 or self.metric.sparse else Chain(pieces)
             return rows, any(part.delicate for part in self._parts)
-        queries = as_rows(Q, "Q", self.n_features)
-        if namespace(queries) is not np:
-            queries = self.backend.put(queries)
-        span = inspect(queries, "Q", self.metric, resources)
+        check_order(self.columns, names_of(Q))
+        with naming_columns(Q):
+            queries = as_rows(Q, "Q", self.n_features)
+            if namespace(queries) is not np:
+                queries = self.backend.put(queries)
+            span = inspect(queries, "Q", self.metric, resources)
+            self.metric.check_coordinates(queries, "Q")
         return queries, self.metric.is_delicate(span)
 
     def _check_radius(self, radius: Any, n_queries: int) -> np.ndarray:
-        radii = to_host(as_array(radius))
+        radii = to_host(as_array(unmasked(radius, "radius")))
         if radii.dtype.kind not in "iuf" or radii.shape not in ((), (n_queries,)):
             raise ValueError(
                 f"radius must be a number, or one for each of the {n_queries} queries, but it has "
@@ -292,8 +338,8 @@ def _merge_into(result: Found, found: Found, first_row: int, limits: Array) -> N
         result.put(which, Found(*(move(array, home) for array in merged)))
 
 
-def _rebuild(rows: Array, params: dict[str, Any]) -> Index:
-    return Index(rows, **params)
+def _rebuild(rows: Array, params: dict[str, Any], columns: Names = ()) -> Index:
+    return Index(Saved(rows, columns), **params)
 
 
 def _check_graph(graph: Array, k: int) -> None:

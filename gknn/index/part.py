@@ -1,6 +1,5 @@
 """A run of an index's rows: held on the backend, or brought there block by block."""
 
-import mmap
 from collections.abc import Iterator
 from functools import cache
 from types import ModuleType
@@ -16,7 +15,9 @@ from gknn.core.metrics import Metric
 from gknn.core.points import Points
 from gknn.core.sparse import SparsePoints
 from gknn.index.block import Block
+from gknn.index.maps import Held
 from gknn.screens.base import Job, Resources
+from gknn.sharing import snapshot
 from gknn.threads import run, shares, slices
 
 
@@ -68,13 +69,6 @@ def stored_dtype(dtype: np.dtype, on_cpu: bool) -> np.dtype:
     return np.dtype(next((c for c in choices if np.can_cast(dtype, c)), np.float64))
 
 
-def is_mapped(rows: Array) -> bool:
-    """Tell whether `rows` is a view, of whatever class, of a read-only memory map."""
-    while isinstance(rows, np.ndarray | memoryview):
-        rows = rows.base if isinstance(rows, np.ndarray) else rows.obj
-    return isinstance(rows, mmap.mmap) and memoryview(rows).readonly
-
-
 class Part:
     """Checked rows that nobody else can edit."""
 
@@ -86,13 +80,15 @@ class Part:
         By default, that is the backend's capacity.
         """
         self.metric, self.algorithm, self.delicate = metric, algorithm, False
-        self.rows, self.is_mapped = rows, is_mapped(rows) and not metric.sparse
+        self._held = Held(
+            conform(rows, np.dtype(np.float64), True).copy() if metric.sparse else rows
+        )
+        self.is_mapped = self._held.is_mapped
         if algorithm not in screens.HINTS:
             screens.check_algorithm(algorithm, self._sample(resources))
 
         copy = None
         if metric.sparse:
-            self.rows = conform(rows, np.dtype(np.float64), True).copy()
             # Few enough rows for a query's scores to stay in cache, and its visits in memory.
             most = min(resources.memory / 32, 1 << 22)
             self._cuts = weighted_slices(np.diff(self.rows.indptr) + 128, most)
@@ -106,14 +102,25 @@ class Part:
         if metric.is_precomputed:  # the queries hold the distances, so these rows are never read
             self._cuts, self._streams = [slice(len(self))], False
         self.delicate = metric.is_delicate(inspect(rows, "X", metric, resources, copy))
-        self.rows = self.rows if copy is None else copy
+        self._held = self._held if copy is None else Held(copy)
         self._kept: list[Block] | None = None
 
     def __len__(self) -> int:
-        return self.rows.shape[0]
+        return self._held.shape[0]
+
+    @property
+    def rows(self) -> Array:
+        return self._held.read()
+
+    def under(self, metric: Metric) -> "Part":
+        """Return the same rows under a metric that differs only in its origin."""
+        moved = snapshot(self)
+        moved.metric, moved._kept = metric, None
+        return moved
 
     def blocks(self, resources: Resources) -> Iterator[Block]:
         """Yield the rows in order. Blocks are kept for next time unless they stream."""
+        self._held.read()  # for the blocks that are kept, too
         loaded = (self._load(cut, resources) for cut in self._cuts)
         if self._streams:
             return loaded

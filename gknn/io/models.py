@@ -9,15 +9,16 @@ import numpy as np
 
 import gknn
 from gknn.backends import as_array, namespace, to_host
+from gknn.index import Saved
 from gknn.io import archive
 from gknn.io.archive import FilePath
+from gknn.screens import portable
 
 if TYPE_CHECKING:
     from gknn.io.columns import Columns
 
 _KINDS = [name for name in gknn.__all__ if name[0].isupper()]
-# Any other `algorithm` names a screen that the next machine may lack. None changes a result.
-_PORTABLE_ALGORITHMS = ("auto", "reference", "matmul", "brute", "kd_tree", "ball_tree")
+_ROWS = ("rows", "unscaled_rows")  # the arrays that are too large to copy needlessly
 
 
 def save(model: Any, path: FilePath) -> None:
@@ -57,13 +58,16 @@ class Contents:
 
     @classmethod
     def of(cls, model: Any) -> "Contents":
-        from gknn.estimators.state import pack
+        from gknn.estimators.state import pack, pack_names
 
         kind = type(model).__name__
         if kind not in _KINDS or type(model) is not getattr(gknn, kind):
             raise ValueError(f"Cannot save a {kind}. Pass one of gknn's {', '.join(_KINDS)}.")
         if kind == "Index":
-            parameters, arrays = dict(model.params), pack("rows", model.data)
+            parameters, arrays = (
+                dict(model.params),
+                pack("rows", model.data) | pack_names(model.columns),
+            )
         else:
             parameters, arrays = model.get_params(deep=False), model.export_state()
         if len(rows := getattr(model, "file_rows_", ())) == getattr(model, "n_samples_fit_", -1):
@@ -86,7 +90,7 @@ class Contents:
         # An index copies a map that can be written to, so the rows are in memory only once.
         document, mapped = archive.read(path, "r" if mmap else "c")
         try:
-            arrays = {name: a if name == "rows" else np.array(a) for name, a in mapped.items()}
+            arrays = {name: a if name in _ROWS else np.array(a) for name, a in mapped.items()}
             for name, values in document["objects"].items():
                 arrays[name] = np.fromiter(_decode(values), object)
             parameters = {name: _decode(value) for name, value in document["parameters"].items()}
@@ -100,12 +104,13 @@ class Contents:
             raise archive.damage(path, error) from error
 
     def build(self, backend: str) -> Any:
-        from gknn.estimators.state import unpack  # which imports scikit-learn
+        from gknn.estimators.state import unpack, unpack_names  # which imports scikit-learn
 
         parameters = self.parameters | ({} if self.kind == "Scaler" else {"backend": backend})
         try:
             if self.kind == "Index":
-                return gknn.Index(unpack("rows", self.arrays), **parameters)
+                saved = Saved(unpack("rows", self.arrays), unpack_names(self.arrays))
+                return gknn.Index(saved, **parameters)
             model = getattr(gknn, self.kind)(**parameters).restore_state(self.arrays)
         except (LookupError, TypeError) as error:
             raise archive.damage(self.source, error) from error
@@ -119,8 +124,8 @@ class Contents:
 def _portable(parameters: dict[str, Any], model: Any) -> dict[str, Any]:
     """Drop what belongs to this machine, and what only another `fit` would need."""
     parameters.pop("backend", None)
-    if parameters.get("algorithm", "auto") not in _PORTABLE_ALGORITHMS:
-        parameters["algorithm"] = "auto"
+    if "algorithm" in parameters:
+        parameters["algorithm"] = portable(parameters["algorithm"])
     if not isinstance(parameters.get("cv"), int | None):
         parameters["cv"] = model.n_splits_
     if callable(parameters.get("scoring")):

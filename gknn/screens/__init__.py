@@ -35,6 +35,11 @@ SCREENS: list[type[Screen]] = [
 HINTS = ("auto", "brute", "kd_tree", "ball_tree")  # scikit-learn's names leave the choice to us
 
 
+def portable(algorithm: str) -> str:
+    """Return `algorithm`, unless it names a screen that another machine may lack."""
+    return algorithm if algorithm in (*HINTS, "reference", "matmul") else "auto"
+
+
 def check_algorithm(algorithm: str, job: Job) -> None:
     """Refuse an `algorithm` that names no screen for the metric and backend of `job`."""
     names = dict.fromkeys(screen.name for screen in SCREENS if screen.serves(job))

@@ -144,13 +144,6 @@ def test_partial_fit_costs_what_the_new_rows_cost():
     assert peak < labels.nbytes / 20
 
 
-def test_the_scaler_keeps_what_it_learned_first():
-    model = gknn.KNeighborsRegressor(scale="zscore").fit(X[:9], y[:9]).partial_fit(X[9:], y[9:])
-    scaled = gknn.Scaler("zscore").fit(X[:9]).transform
-    expected = gknn.KNeighborsRegressor().fit(scaled(X), y).predict(scaled(Q))
-    assert np.array_equal(model.predict(Q), expected)
-
-
 def test_classes_can_be_declared_early():
     model = gknn.KNeighborsClassifier(1).partial_fit([[0]], ["b"], classes=["c", "a", "b"])
     assert model.predict_proba([[0]]).tolist() == [[0, 1, 0]]

@@ -10,7 +10,7 @@ from sklearn.base import clone
 from sklearn.model_selection import KFold
 
 import gknn
-from gknn.index.part import is_mapped
+from gknn.index.maps import is_mapped
 
 rng = np.random.default_rng(0)
 X, Q = rng.normal(size=(60, 3)) * [1, 10, 100], rng.normal(size=(9, 3))
