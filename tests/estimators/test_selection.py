@@ -64,6 +64,7 @@ def test_the_leave_one_out_splitter(scale):
     )
 
 
+@pytest.mark.skipif(sklearn.__version__.startswith("1.6."), reason="its search weighs no scores")
 def test_groups_and_weights():
     fit = {"groups": np.arange(90) // 10, "sample_weight": np.arange(90) % 4}
     assert_like_a_grid_search(X, y, GroupKFold(3), "accuracy", fit, class_weight="balanced")
