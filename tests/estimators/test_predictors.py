@@ -16,6 +16,8 @@ from sklearn import neighbors
 from sklearn.base import clone
 from sklearn.ensemble import BaggingClassifier
 from sklearn.model_selection import cross_val_predict
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 from sklearn.utils.class_weight import compute_sample_weight
 
 import gknn
@@ -250,6 +252,28 @@ def test_sample_weight_can_be_routed():
         routed = cross_val_predict(model.set_fit_request(sample_weight=True), X, y, params=params)
     assert np.array_equal(routed, expected)
     assert not np.array_equal(routed, cross_val_predict(model, X, y))
+
+
+def test_weights_routed_to_another_step_must_be_declined():
+    with sklearn.config_context(enable_metadata_routing=True):
+        scaler, model = (
+            StandardScaler().set_fit_request(sample_weight=True),
+            gknn.KNeighborsRegressor(),
+        )
+        theirs = make_pipeline(clone(scaler), neighbors.KNeighborsRegressor())
+        ours, weights = make_pipeline(scaler, model), np.abs(X[:, 0])
+        with pytest.raises(ValueError, match="set_fit_request"):
+            ours.fit(X, y, sample_weight=weights)
+        model.set_fit_request(sample_weight=False)
+        expected = theirs.fit(X, y, sample_weight=weights).predict(Q)
+        assert ours.fit(X, y, sample_weight=weights).predict(Q) == pytest.approx(expected)
+
+
+def test_braycurtis_on_signed_values_is_scipys():
+    rows, query = [[1, -2], [-1, 3], [2, 2]], [[0.5, 1]]
+    distances, _ = gknn.NearestNeighbors(metric="braycurtis").fit(rows).kneighbors(query, 3)
+    assert distances == pytest.approx(np.sort(cdist(query, rows, "braycurtis")))
+    assert distances[0, -1] == pytest.approx(1.4)  # scikit-learn's never exceeds 1
 
 
 @pytest.mark.parametrize("metric", ["cosine", "inner_product"])
