@@ -41,6 +41,9 @@ def read(path: FilePath, mode: Literal["r", "c"]) -> tuple[dict[str, Any], dict[
             raise ValueError(f"{path} is not a gknn model. Make one with gknn fit or gknn.save.")
         try:
             archive = zipfile.ZipFile(stream)
+            for member in archive.infolist():  # first, since it might inflate to any size
+                if member.compress_type != zipfile.ZIP_STORED:
+                    raise ValueError(f"{member.filename} has been compressed")
             document = json.loads(archive.read(_DOCUMENT))
             version = int(document["version"]) if document["format"] == FORMAT else 0
             if version == VERSION:
@@ -61,8 +64,6 @@ def damage(path: FilePath, error: Exception) -> ValueError:
 
 
 def _map(stream: IO[bytes], member: zipfile.ZipInfo, mode: Literal["r", "c"]) -> np.ndarray:
-    if member.compress_type != zipfile.ZIP_STORED:
-        raise ValueError(f"{member.filename} has been compressed")
     stream.seek(member.header_offset)
     stream.seek(sum(_LOCAL_HEADER.unpack(stream.read(_LOCAL_HEADER.size))), os.SEEK_CUR)
     npy.read_magic(stream)

@@ -1,4 +1,5 @@
 import json
+import tracemalloc
 import zipfile
 from pathlib import Path
 
@@ -133,6 +134,17 @@ def test_a_newer_version_is_refused(path):
         archive.writestr("model.json", json.dumps({"format": "gknn-model", "version": 2}))
     with pytest.raises(ValueError, match=r"format 2.*upgrade gknn"):
         gknn.load(path)
+
+
+def test_a_compressed_model_is_refused_before_it_is_inflated(path):
+    with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("model.json", " " * 2**23)
+    tracemalloc.start()
+    with pytest.raises(ValueError, match=r"model\.json has been compressed"):
+        gknn.load(path)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 2**21
 
 
 def test_a_version_1_file_still_loads():
