@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 MISSING = ("", "?", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null")
+EITHER_MARK = "may have decimals or thousands. Pass --decimal , or --decimal ."
 
 
 def _number(point: str, thousands: str) -> str:
@@ -18,10 +19,10 @@ def _number(point: str, thousands: str) -> str:
 
 
 # Both Python's `re` and Arrow read these patterns.
-_WITH_POINT, _WITH_COMMA = _number(".", ","), _number(",", ".")
-_NUMBER = f"(?:{_WITH_POINT}|{_WITH_COMMA})"
+WITH_POINT, WITH_COMMA = _number(".", ","), _number(",", ".")
+_NUMBER = f"(?:{WITH_POINT}|{WITH_COMMA})"
 _INFINITY = "(?i:[+-]?inf(?:inity)?)"
-_UNIT = r"(?:[$€£¥]|\s?[^\d\s.,+-][^\d]{0,11})"
+UNIT = r"(?:[$€£¥]|\s?[^\d\s.,+-][^\d]{0,11})"
 _MONTH = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}"
 _DATE = "|".join(
     [
@@ -37,7 +38,7 @@ _RESPELLINGS = [
     (r"^([\d.,]+)-$", r"-\1"),
 ]
 _is_number = re.compile(rf"(?:-?[$€£¥])?{_NUMBER}\s?[%$€£¥]?|{_INFINITY}").fullmatch
-_has_unit = re.compile(rf"-?([$€£¥])\s?{_NUMBER}|{_NUMBER}({_UNIT})").fullmatch
+_has_unit = re.compile(rf"-?([$€£¥])\s?{_NUMBER}|{_NUMBER}({UNIT})").fullmatch
 
 
 def is_number(cell: str) -> bool:
@@ -69,6 +70,14 @@ def is_plain(cells: pa.Array) -> bool:
     return is_stored_number(cells) or cells.type in wordy
 
 
+def has_text(cells: pa.Array) -> bool:
+    """Say whether `as_text` can spell a column out, as it cannot lists or arbitrary bytes."""
+    try:
+        return is_plain(cells) or cells.cast(pa.string()) is not None
+    except pa.ArrowException:
+        return False
+
+
 def as_text(cells: pa.Array, keep: Container[str] = ()) -> pa.Array:
     """Return the cells as trimmed strings, with null for each that is missing and not in `keep`."""
     text = pc.utf8_trim_whitespace(cells.cast(pa.string()))
@@ -90,24 +99,6 @@ def shared_unit(values: Iterable[str]) -> str:
     found = [_has_unit(unicodedata.normalize("NFKC", value)) for value in values]
     units = [(match[1] or match[2]).strip() for match in found if match]
     return units[0] if len(set(units)) == 1 and 2 * len(units) > len(found) > 1 else ""
-
-
-def decimal_mark(table: pa.Table, usual: str | None = None) -> str | None:
-    """Return the decimal mark that a table of text uses, if its cells show one and only one.
-
-    If they show none, it is the `usual` one; but a comma is not assumed where that changes 1.234.
-    """
-    text = pa.chunked_array([chunk for c in table.columns for chunk in c.chunks], pa.string())
-    if usual != "," and not pc.any(pc.match_substring(text, ",")).as_py():
-        return usual
-    point, comma = (matches(text, f"{form}{_UNIT}?") for form in (_WITH_POINT, _WITH_COMMA))
-    marks = [mark for mark, only in [(".", point & ~comma), (",", comma & ~point)] if only.any()]
-    if not marks and usual == "," and (dotted := point & matches(text, r"[^.]*\d\.\d.*")).any():
-        raise ValueError(
-            f"The training file had decimal commas, so {text[int(dotted.argmax())]} may have "
-            "thousands or decimals. Pass --decimal , or --decimal ."
-        )
-    return marks[0] if len(marks) == 1 else None if marks else usual
 
 
 def as_numbers(
@@ -133,7 +124,7 @@ def as_numbers(
         text = pc.replace_substring_regex(text, rf"^(-?)\Q{unit}\E\s?|\s?\Q{unit}\E$", r"\1")
     for pattern, replacement in _RESPELLINGS:
         text = pc.replace_substring_regex(text, pattern, replacement)
-    point, comma = matches(text, f"{_WITH_POINT}|{_INFINITY}"), matches(text, _WITH_COMMA)
+    point, comma = matches(text, f"{WITH_POINT}|{_INFINITY}"), matches(text, WITH_COMMA)
     if decimal == ",":
         point &= ~comma
     elif decimal is None:

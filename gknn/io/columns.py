@@ -10,8 +10,9 @@ import pyarrow as pa
 
 from gknn.io import cells
 from gknn.io.kinds import counts_rows, find_id, is_empty, kind_of
-from gknn.io.readers import blanked, from_arrow
+from gknn.io.readers import blanked
 from gknn.io.table import Choices, Table, counted, find_names, listing
+from gknn.io.typed import from_arrow
 from gknn.io.words import encode_words, kept_markers, vocabulary
 
 MOST_FORCED_CATEGORIES = 2000
@@ -54,6 +55,7 @@ class Columns:
     is_array: bool = False
     missing: Sequence[str] = ()  # the user's own markers for a missing cell
     decimal: str | None = None  # the training file's mark, if it showed one
+    encoding: str | None = None  # the training file's, unless it is Unicode
 
     @property
     def encoded_names(self) -> list[str]:
@@ -65,7 +67,8 @@ class Columns:
 
     @classmethod
     def from_json(cls, saved: dict[str, Any]) -> "Columns":
-        return cls(**{**saved, "features": [Feature(**feature) for feature in saved["features"]]})
+        features = [Feature(**feature) for feature in saved["features"]]
+        return cls(**{"encoding": _first_encoding(features), **saved, "features": features})
 
     def transform(self, frame: Any) -> Any:
         """Return what the model takes, from a data frame, an Arrow table or a dict of columns."""
@@ -152,6 +155,13 @@ class Columns:
         return np.ascontiguousarray(matrix)
 
 
+def _first_encoding(features: Sequence[Feature]) -> str | None:
+    """Return the encoding for a model that records none. Its queries were in one of two."""
+    words = "".join(name for feature in features for name in feature.encoded_names)
+    is_western = len(words.encode("cp1252", "ignore")) == len(words)
+    return None if words.isascii() else "cp1252" if is_western else "gb18030"
+
+
 def tally_notes(tally: Counter) -> list[str]:
     """Say what `Columns.encode` did about missing cells and new categories."""
     wording = {
@@ -174,8 +184,7 @@ def read_numbers(table: Table, position: int, unit: str = "") -> np.ndarray:
     if strays.any():
         row = int(strays.argmax())
         if not cells.as_numbers(column[row : row + 1], ".", unit)[1].any():
-            problem = "may have a decimal comma or thousands. Pass --decimal , or --decimal ."
-            raise table.fault(row, position, problem)
+            raise table.fault(row, position, cells.EITHER_MARK)
         raise table.fault(
             row,
             position,

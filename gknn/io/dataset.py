@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -34,8 +35,11 @@ class Labelled:
 
     def column(self) -> pa.Array:
         column = self.labels.column(self.position)
-        if pa.types.is_nested(column.type):
-            raise self.labels.fault(0, self.position, "cannot be a label. Pick one with --label.")
+        if not cells.has_text(column):
+            raise ValueError(
+                f"{self.labels.source}: {self.labels.name(self.position)} is of type "
+                f"{column.type}, so cannot be the label. Pick one with --label."
+            )
         return column
 
     def text(self) -> pa.Array:
@@ -52,7 +56,7 @@ class Labelled:
         return self.take(keep).noting(note)
 
     def noting(self, *notes: str) -> "Labelled":
-        return replace(self, table=replace(self.table, notes=(*self.table.notes, *notes)))
+        return replace(self, table=self.table.noting(*notes))
 
 
 @dataclass(frozen=True)
@@ -153,7 +157,8 @@ def reading_for(columns: Columns, reading: Reading) -> Reading:
     names = tuple(feature.name for feature in columns.features)
     missing = (*reading.missing, *columns.missing)
     expected = names if columns.named else ()
-    return replace(reading, expected=expected, missing=missing, usual_decimal=columns.decimal)
+    usual: dict[str, Any] = {"usual_decimal": columns.decimal, "usual_encoding": columns.encoding}
+    return replace(reading, expected=expected, missing=missing, **usual)
 
 
 def _find_label(table: Table, choices: Choices) -> int:
@@ -258,6 +263,7 @@ def _learn_columns(
         table.is_array,
         choices.missing,
         table.decimal,
+        table.encoding,
     )
     return columns, notes
 

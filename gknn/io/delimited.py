@@ -5,10 +5,8 @@ import io
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from itertools import islice
-from typing import IO
+from itertools import chain, islice
 
-import charset_normalizer
 import pyarrow as pa
 import pyarrow.csv
 
@@ -17,16 +15,11 @@ from gknn.io.header import (
     SAMPLE_ROWS,
     Row,
     find_layout,
-    settle_decimal,
     text_columns,
     text_table,
     usual_width,
 )
 from gknn.io.table import Reading, Table, counted
-
-CHUNK = 1 << 22  # characters in a batch
-LONGEST_ROW = 1 << 24
-_ENCODINGS = ["utf_8", "utf_16", "utf_32", "gb18030", "cp1252"]
 
 
 @dataclass(frozen=True)
@@ -54,57 +47,17 @@ _NAMED = {"tab": Separator("\t"), "tabs": Separator("\t", True), "blanks": Separ
 _USUAL = [_NAMED["tab"], *map(Separator, ";|,"), _NAMED["tabs"], _NAMED["blanks"]]
 
 
-def read_delimited(stream: IO[bytes], source: str, reading: Reading) -> Iterator[Table]:
-    encoding = reading.encoding or _encoding(stream)
-    chunks = _chunks(stream, encoding, source)
-    text = next(chunks, "").removeprefix("\ufeff")
-    if text.count("\0") * 10 > len(text):
-        raise ValueError(f"{source} is not a table or an array. If it is text, pass --encoding.")
-    separator = _separator(reading, text)
-    sample = _sample(text, separator, (reading.skip or 0) + SAMPLE_ROWS)
+def read_delimited(chunks: Iterator[str], source: str, reading: Reading) -> Iterator[Table]:
+    text, skip = next(chunks), reading.skip or 0
+    separator = _separator(reading, text.split("\n", skip)[-1])
+    sample = _sample(text, separator, skip + SAMPLE_ROWS)
     layout = find_layout(sample, reading, source)
-    if not encoding.lower().startswith("utf"):
-        layout = replace(layout, notes=(*layout.notes, f"Read as {encoding} (see --encoding)."))
-    splitter = _Splitter(source, separator, layout.width, usual_width(sample))
-    columns = splitter.split(_without_rows(text, separator, layout.start), layout.start + 1)
-    table = text_table(source, columns, layout.start + 1, layout, None)
-    decimal = settle_decimal(table, reading)
-    yield replace(table, decimal=decimal)
-    next_row = layout.start + 1 + len(columns[0])
-    for text in chunks:
-        columns = splitter.split(text, next_row)
-        yield text_table(source, columns, next_row, layout, decimal)
+    splitter = _Splitter(source, separator, layout.width, usual_width(sample[skip:]))
+    next_row = layout.start + 1
+    for chunk in chain([_without_rows(text, separator, layout.start)], chunks):
+        columns = splitter.split(chunk, next_row)
+        yield replace(text_table(source, columns, next_row, layout), separator=separator.character)
         next_row += len(columns[0])
-
-
-def _encoding(stream: IO[bytes]) -> str:
-    sample = stream.read(CHUNK) + stream.readline(LONGEST_ROW)
-    sample += b"\0" if stream.read(1) == b"\0" else b""  # the rest of a UTF-16 line end
-    stream.seek(0)
-    # Tables look like noise to its measure of prose, so it may rank but not reject.
-    fits = charset_normalizer.from_bytes(sample, cp_isolation=_ENCODINGS, threshold=100)
-    return min((fit.encoding for fit in fits), key=lambda name: name != "utf_8", default="utf_8")
-
-
-def _chunks(stream: IO[bytes], encoding: str, source: str) -> Iterator[str]:
-    """Yield the text in pieces that each end with the end of a row."""
-    try:
-        with io.TextIOWrapper(stream, encoding) as file:
-            while text := file.read(CHUNK):
-                pieces, extra, quotes = [text], 0, text.count('"')
-                while line := file.readline(LONGEST_ROW):
-                    if len(line) == LONGEST_ROW:
-                        raise ValueError(f"{source} has a row of over {LONGEST_ROW:,} characters.")
-                    pieces.append(line)
-                    extra, quotes = extra + len(line), quotes + line.count('"')
-                    if quotes % 2 == 0 or extra > csv.field_size_limit():
-                        break
-                yield "".join(pieces) + ("" if pieces[-1].endswith("\n") else "\n")
-    except (UnicodeError, LookupError) as error:
-        raise ValueError(
-            f"Cannot read {source} as {encoding} text. If it is a table, name its encoding with "
-            f"--encoding, or save it as UTF-8."
-        ) from error
 
 
 def _sample(text: str, separator: Separator, n_rows: int) -> list[Row]:

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gknn.io.cells import MISSING, decimal_mark, is_number, loose, shared_unit, tidy
+from gknn.io.cells import MISSING, is_number, loose, shared_unit, tidy
 from gknn.io.table import Reading, Table, counted
 
 Row = list[str]
@@ -41,7 +41,7 @@ def find_layout(rows: Sequence[Row], reading: Reading, source: str) -> Layout:
         raise ValueError(f"{source} has no rows.")
     sample = _Sample(below)
     top = range(min(len(below), _MOST_TITLE_ROWS))
-    expected = set(map(loose, reading.expected))
+    expected = set(map(loose, reading.expected or ()))
     named = [i for i in top if expected and expected <= set(map(loose, below[i]))]
     if named:
         first = named[0]
@@ -63,7 +63,7 @@ def find_layout(rows: Sequence[Row], reading: Reading, source: str) -> Layout:
     if not has_header:
         return Layout(number - 1, sample.width, None, notes)
     names = _names(sample, first, source, number)
-    width = max(sample.width, _extent(names))
+    width = max(sample.width, extent(names))
     return Layout(number, width, distinct_names(names[:width]), notes)
 
 
@@ -79,7 +79,7 @@ def _names(sample: "_Sample", first: int, source: str, number: int) -> Row:
         names = names[1:]
     if len(names) == sample.width - 1 and sample.has_row_names(first + 1):  # as R writes tables
         return ["", *names]
-    if len(names) < sample.width or _extent(names) > sample.usual:
+    if len(names) < sample.width or extent(names) > sample.usual:
         raise ValueError(
             f"{source}, row {number} has {counted(len(names), 'name')}, but the rows below it have "
             f"{sample.width} cells. Name each column once, or pass --skip {number} for a title."
@@ -101,9 +101,7 @@ def text_columns(rows: Sequence[Row], width: int) -> list[pa.Array]:
     return [pa.array([row[j] for row in rows], pa.string()) for j in range(width)]
 
 
-def text_table(
-    source: str, columns: list[pa.Array], first_row: int, layout: Layout, decimal: str | None
-) -> Table:
+def text_table(source: str, columns: list[pa.Array], first_row: int, layout: Layout) -> Table:
     """Return consecutive rows of text as a table, trimmed and without the empty rows."""
     columns = [pc.utf8_trim_whitespace(column) for column in columns]
     filled = np.zeros(len(columns[0]), bool)
@@ -114,15 +112,10 @@ def text_table(
     cells = pa.table(columns, names=[""] * len(columns))
     cells = cells if filled.all() else cells.filter(filled)
     rows = first_row + np.flatnonzero(filled)
-    return Table(source, cells, rows, layout.header, decimal, layout.notes)
+    return Table(source, cells, rows, layout.header, notes=layout.notes)
 
 
-def settle_decimal(table: Table, reading: Reading) -> str | None:
-    sample = table.cells.slice(0, 20 * SAMPLE_ROWS)
-    return reading.decimal or decimal_mark(sample, reading.usual_decimal)
-
-
-def _extent(row: Row) -> int:
+def extent(row: Row) -> int:
     """Return the length of `row` without its trailing empty cells."""
     return next((j + 1 for j in reversed(range(len(row))) if row[j]), 0)
 
@@ -135,7 +128,7 @@ class _Sample:
         filled = [row for row in rows if any(row)]
         self.usual = usual = usual_width(filled)
         body = [row for row in filled[len(filled) // 2 :] if len(row) >= usual] or filled
-        self.width = min(usual, max(map(_extent, body)))
+        self.width = min(usual, max(map(extent, body)))
         self.used = [j for j in range(self.width) if any(j < len(r) and r[j] for r in body)]
         self.units: dict[int, str] = {}  # by numeric column
         for j in self.used:
@@ -161,7 +154,7 @@ class _Sample:
         first = max(top, key=lambda i: (self._filled(self.rows[i]), -i))
         for below in takewhile(lambda i: not self._is_data(self.rows[i]), top[first:]):
             # A title with separators in it is told by its length, or by an empty row under it.
-            is_apart = _extent(self.rows[first]) > self.usual or not any(self.rows[below - 1])
+            is_apart = extent(self.rows[first]) > self.usual or not any(self.rows[below - 1])
             if below > first and is_apart and self.has_names(below):
                 first = below
         for above in (i for i in reversed(range(first)) if any(self.rows[i])):

@@ -42,8 +42,8 @@ def kind_of(table: Table, position: int) -> tuple[str, str]:
 
 def is_empty(table: Table, position: int) -> bool:
     column = table.column(position)
-    if table.is_array or pa.types.is_nested(column.type) or pa.types.is_binary(column.type):
-        return False
+    if table.is_array or not cells.is_plain(column):
+        return column.null_count == len(column)
     return all(cells.as_text(part).null_count == len(part) for part in (column[:64], column))
 
 

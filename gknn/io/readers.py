@@ -1,27 +1,28 @@
 """Opens a file of any kind as tables. The kind is told by the content, not by the name."""
 
 import gzip
+import os
 import shutil
+import stat
 import tempfile
 import zipfile
 import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
 import pyarrow as pa
 
-from gknn.io import arrays
-from gknn.io.cells import is_number, loose, without
-from gknn.io.delimited import read_delimited
-from gknn.io.header import distinct_names
+from gknn.io import arrays, formats, text, typed
+from gknn.io.cells import is_number, is_plain, loose, without
+from gknn.io.decimals import with_decimal_mark
 from gknn.io.table import Reading, Table, join, listing
 from gknn.io.workbooks import read_workbook
 
-_PARQUET_CELLS = 1 << 20  # in a batch
 _TOTALS = {"total", "totals", "grand total", "sum", "合计", "总计"}
 
 
@@ -50,7 +51,8 @@ def read_batches(name: str, reading: Reading) -> Iterator[Table]:
     held = None  # until it is known whether it is the last
     try:
         with _opened(path) as stream:
-            for batch in filter(len, _batches(stream, name, part, reading)):
+            batches = with_decimal_mark(_batches(stream, name, part, reading), reading)
+            for batch in filter(len, batches):
                 if held is not None:
                     yield held
                 held = blanked(batch, reading.missing)
@@ -92,31 +94,18 @@ def labels_beside(name: str, n_rows: int) -> str | None:
     return f"{path}:{found[0]}" if found else None
 
 
-def from_arrow(cells: pa.Table, source: str, first_row: int = 1) -> Table:
-    """Return typed columns, as Parquet files and data frames have them, as a table."""
-    columns = list(map(_decoded, cells.columns))
-    rows = np.arange(first_row, first_row + len(cells))
-    return Table(
-        source, pa.table(columns, cells.column_names), rows, distinct_names(cells.column_names)
-    )
-
-
 def _without_totals(table: Table) -> Table:
     if table.is_array or len(table) < 3:
         return table
-    last = [str(column[-1].as_py() or "") for column in table.cells.columns]
+    ends = [column[-1:] for column in table.cells.columns]
+    last = [str(end[0].as_py() or "") if is_plain(end) else "" for end in ends]
     position = next((j for j, cell in enumerate(last) if cell), 0)
     if loose(last[position]).rstrip(":") not in _TOTALS:
         return table
     above = table.take(np.arange(len(table) - 1))
     if table.width == 1 or last[position] in above.column(position).to_pylist():  # a category
         return table
-    return replace(above, notes=(*above.notes, f"Left out the totals, row {table.rows[-1]}."))
-
-
-def _decoded(column: pa.ChunkedArray) -> pa.ChunkedArray:
-    kind = column.type.value_type if pa.types.is_dictionary(column.type) else column.type
-    return column.cast(pa.string() if pa.types.is_string_view(kind) else kind)
+    return above.noting(f"Left out the totals, row {table.rows[-1]}.")
 
 
 @contextmanager
@@ -124,7 +113,7 @@ def _opened(path: Path) -> Iterator[Any]:
     """Open `path` as a stream that can go back to its start, and unzip it if it is gzipped."""
     with ExitStack() as stack:
         stream: Any = stack.enter_context(open(0 if str(path) == "-" else path, "rb"))
-        if not stream.seekable():
+        if not stat.S_ISREG(os.fstat(stream.fileno()).st_mode):  # Windows calls a pipe seekable
             pipe, stream = stream, stack.enter_context(tempfile.TemporaryFile())
             shutil.copyfileobj(pipe, stream)
         is_zipped = _start(stream).startswith(b"\x1f\x8b")
@@ -133,7 +122,7 @@ def _opened(path: Path) -> Iterator[Any]:
 
 def _start(stream: IO[bytes]) -> bytes:
     stream.seek(0)
-    start = stream.read(8)
+    start = stream.read(512)
     stream.seek(0)
     return start
 
@@ -144,25 +133,29 @@ def _batches(stream: IO[bytes], source: str, part: str | None, reading: Reading)
         archive = zipfile.ZipFile(stream)
         if all(member.endswith(".npy") for member in archive.namelist()):
             return arrays.read_npz(archive, source, part)
+        if "model.json" in archive.namelist():
+            raise ValueError(f"{source} is a model. Only gknn predict takes one, before QUERIES.")
+        if not any(member.startswith(("xl/", "content.xml")) for member in archive.namelist()):
+            formats.refuse(source, "a ZIP archive", is_archive=True)
     if start.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
         return read_workbook(stream, source, part, reading)
     if part is not None:
         raise ValueError(f"Cannot read {source}: only workbooks and .npz files have named parts.")
     if start.startswith(b"PAR1"):
-        return _read_parquet(stream, source, reading)
+        return typed.read_parquet(stream, source)
     if start.startswith(b"\x93NUMPY"):
         return arrays.read_npy(stream, source)
     if len(start) > 3 and start[:2] == b"\0\0" and start[2] in arrays.IDX_TYPES:
         return arrays.read_idx(stream, source)
-    return read_delimited(stream, source, reading)
+    formats.check_bytes(start, source)
+    return _read_text(stream, source, reading)
 
 
-def _read_parquet(stream: IO[bytes], source: str, reading: Reading) -> Iterator[Table]:
-    import pyarrow.parquet
-
-    file = pyarrow.parquet.ParquetFile(stream, buffer_size=1 << 16, pre_buffer=False)
-    first_row = 1
-    for batch in file.iter_batches(max(1024, _PARQUET_CELLS // max(1, len(file.schema_arrow)))):
-        table = from_arrow(pa.table(batch), source, first_row)
-        yield replace(table, decimal=reading.decimal)
-        first_row += len(batch)
+def _read_text(stream: IO[bytes], source: str, reading: Reading) -> Iterator[Table]:
+    encoding = text.find_encoding(stream, reading)
+    chunks = text.read_chunks(stream, encoding, source)
+    first = next(chunks, "").removeprefix("\ufeff")
+    read = formats.text_reader(first, source, reading)
+    note = f"Read as {encoding}. If words look garbled, pass --encoding."
+    for table in read(chain([first], chunks), source, reading):
+        yield table if text.is_unicode(encoding) else replace(table.noting(note), encoding=encoding)

@@ -21,8 +21,10 @@ class Reading:
     skip: int | None = None  # rows above the table
     missing: tuple[str, ...] = ()  # more ways to write that a cell is missing
     usual_decimal: str | None = None  # that of the training file
+    usual_encoding: str | None = None  # likewise; it holds for queries that are not Unicode
     phrases: bool = False  # blanks are not tried as the separator
-    expected: tuple[str, ...] = ()  # a row that holds all of these names is the header
+    # For queries, the model's names, if any. A row that holds them all is the header.
+    expected: tuple[str, ...] | None = None
 
 
 @dataclass(frozen=True)
@@ -49,6 +51,9 @@ class Table:
     header: tuple[str, ...] | None = None
     decimal: str | None = None  # settles cells such as 1,234, where the file tells
     notes: tuple[str, ...] = ()
+    separator: str | None = None
+    encoding: str | None = None  # unless it is Unicode
+    nominal: tuple[int, ...] = ()  # the columns that the file declares to be categories
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -73,6 +78,9 @@ class Table:
     @property
     def names(self) -> list[str]:
         return list(map(self.name, range(self.width)))
+
+    def noting(self, *notes: str) -> "Table":
+        return replace(self, notes=(*self.notes, *notes))
 
     def take(self, which: np.ndarray) -> "Table":
         """Return the rows at the positions `which`."""

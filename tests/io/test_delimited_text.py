@@ -1,13 +1,13 @@
 import csv
 import gzip
 import io
+import os
 
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gknn.io import delimited
 from gknn.io.readers import read_batches, read_table
 from gknn.io.table import Reading
 
@@ -77,7 +77,70 @@ def test_a_little_utf8_is_never_taken_for_another_encoding(read, word):
 def test_other_encodings(read):
     assert read("x;y\n1;groß\n2;süß\n".encode("cp1252")).classes == ["groß", "süß"]
     russian = "x,y\n1,кот\n2,пёс\n".encode("cp1251")
-    assert read(russian, Reading(encoding="cp1251")).classes == ["кот", "пёс"]
+    assert read(russian).classes == ["кот", "пёс"]
+    assert "Read as Windows-1251" in read(russian).notes[0]
+    assert read("x,y\n1,ねこ\n2,いぬ\n".encode("shift_jis")).classes == ["いぬ", "ねこ"]
+    assert read(russian, Reading(encoding="cp1252")).classes[0] == "êîò"
+
+
+def test_utf8_after_a_batch_of_ascii(read, monkeypatch):
+    monkeypatch.setattr("gknn.io.text.CHUNK", 100)
+    assert read("x,y\n" + "1,a\n" * 99 + "2,é\n").classes == ["a", "é"]
+
+
+def test_skipped_lines_have_no_say_in_the_separator(read):
+    notes = "".join(f"Note {i}; weighed on day {i}; by Ann\n" for i in range(12))
+    data = read(notes + "1,2,p\n3,4,q\n", Reading(skip=12))
+    assert (data.train.X.tolist(), data.classes) == ([[1, 2], [3, 4]], ["p", "q"])
+
+
+@pytest.mark.parametrize("separator", ";\t,")
+def test_a_late_decimal_comma_never_leaves_thousands_as_decimals(read, monkeypatch, separator):
+    def table(*cells):
+        return "".join(f'"{cell}"{separator}{"ab"[i % 2]}\n' for i, cell in enumerate(cells))
+
+    late = table(*["950", "1.200"] * 2500, "12,5")
+    assert read(late).train.X[-3:].tolist() == [[950], [1200], [12.5]]
+    monkeypatch.setattr("gknn.io.text.CHUNK", 5000)
+    with pytest.raises(ValueError, match=r"row 2, column 1: '1.200' may have.*--decimal"):
+        read(late)
+    assert read(late, Reading(decimal=",")).train.X[1] == 1200
+    settled_in_time = table(*["950"] * 2500, "1.200", "12,5")
+    assert read(settled_in_time).train.X[-3:].tolist() == [[950], [1200], [12.5]]
+
+
+@pytest.mark.parametrize(
+    ("text", "second"),
+    [
+        ("x;y\n950;a\n1.200;b\n12.000;a\n", None),
+        ("x;v;w;y\n950;1.2;2,5;a\n1.200;1.3;3,5;b\n", None),
+        ("x;y\n950;a\n1.200;b\n0.125;a\n", 1.2),
+        ("x,y\n950,a\n1.200,b\n12.000,a\n", 1.2),
+        ("x\ty\n950\ta\n1.200\tb\n1.200.000\ta\n", 1200),
+    ],
+)
+def test_a_point_before_three_digits_follows_the_evidence(read, text, second):
+    if second is None:
+        with pytest.raises(ValueError, match=r"row 3, column 1 \(x\): '1.200' may have.*--decimal"):
+            read(text)
+    else:
+        assert read(text).train.X[1, 0] == second
+
+
+def test_a_pipe_that_calls_itself_seekable_gives_every_row(monkeypatch):
+    class WindowsPipe(io.BufferedReader):
+        def seekable(self):
+            return True
+
+        def seek(self, *_):
+            return 0
+
+    source, sink = os.pipe()
+    os.write(sink, b"1.5,a\n" * 500)
+    os.close(sink)
+    pipe = WindowsPipe(io.FileIO(source))
+    monkeypatch.setattr("gknn.io.readers.open", lambda *_: pipe, raising=False)
+    assert len(read_table("-", Reading())) == 500
 
 
 @pytest.mark.parametrize(
@@ -117,7 +180,7 @@ def test_the_header_is_told_from_the_data(tmp_path, text, header, n_rows):
         (CLEAN.replace("kind\n", "kind\ncm,kg,\n"), "rows 1 and 2 both look like a header"),
         ("x,7,0\n1,2,1\n5,3,0\n4,4,1\n", "row 1 mixes names and numbers.*--header or --no-header"),
         ("x;y\n1,234;a\n2,500;b\n", r"row 2, column 1 \(x\): '1,234' may have.*--decimal"),
-        (CLEAN.encode("utf-16-le"), "--encoding"),
+        ("x,y\n1,a\n".encode("utf-16-le"), "--encoding"),
         (gzip.compress(CLEAN.encode())[:-9], "cut short or damaged"),
         (bytes(range(256)) * 9, "--encoding"),
     ],
@@ -139,19 +202,19 @@ def test_options_settle_what_is_ambiguous(read):
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "gbk"])
 def test_batches_keep_every_row_and_its_number(tmp_path, monkeypatch, encoding):
-    monkeypatch.setattr(delimited, "CHUNK", 700)
+    monkeypatch.setattr("gknn.io.text.CHUNK", 700)
     rows = [[str(i * 7), "两\n行" if i % 9 == 0 else "一行"] for i in range(500)]
     with open(path := tmp_path / "t.csv", "w", encoding=encoding, newline="") as file:
         csv.writer(file).writerows([["x", "y"], *rows])
-    batches = list(read_batches(str(path), Reading()))
+    batches = list(read_batches(str(path), Reading(encoding=encoding)))
     assert len(batches) > 4
     assert np.concatenate([batch.rows for batch in batches]).tolist() == list(range(2, 502))
     assert [cell for b in batches for cell in b.column(1).to_pylist()] == [row[1] for row in rows]
 
 
 def test_a_row_past_the_limit_is_refused(read, monkeypatch):
-    monkeypatch.setattr(delimited, "CHUNK", 100)
-    monkeypatch.setattr(delimited, "LONGEST_ROW", 1000)
+    monkeypatch.setattr("gknn.io.text.CHUNK", 100)
+    monkeypatch.setattr("gknn.io.text.LONGEST_ROW", 1000)
     with pytest.raises(ValueError, match="a row of over 1,000 characters"):
         read("1," * 2000)
 

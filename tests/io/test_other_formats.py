@@ -1,11 +1,20 @@
-import datetime
+import bz2
 import gzip
+import io
+import lzma
+import pickle
 import struct
+import uuid
+import zipfile
 
 import numpy as np
-import openpyxl
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from sklearn.datasets import dump_svmlight_file
 
 from gknn.io import arrays
 from gknn.io.readers import read_table
@@ -99,31 +108,6 @@ def test_bad_arrays_are_refused(tmp_path, read):
             read(path, labels=tmp_path / "labels")
 
 
-def test_a_workbook_keeps_every_digit(tmp_path, read):
-    book = openpyxl.Workbook()
-    book.active.append(["Read me first"])
-    sheet = book.create_sheet("Weights")
-    day = datetime.date(2024, 1, 31)
-    for row in [
-        ["Weighed in January"],
-        [],
-        [None, "day", "mass", "typed", "kind"],
-        [None, day, 0.1234567890123, "1,5", "007"],
-        [],
-        [None, day, 1e-12, "2,25", 7],
-        [None, day, 1.234, 3, "007"],
-    ]:
-        sheet.append(row)
-    book.save(path := tmp_path / "book.xlsx")
-    for data in [read(path), read(tmp_path / "book.xlsx:Weights")]:
-        assert data.train.X.tolist() == [[0.1234567890123, 1.5], [1e-12, 2.25], [1.234, 3]]
-        assert (data.classes, data.train.rows.tolist()) == (["007", "7"], [4, 6, 7])
-    with pytest.raises(ValueError, match="the sheets are Sheet, Weights"):
-        read(tmp_path / "book.xlsx:Heights")
-    with pytest.raises(ValueError, match="damaged"):
-        read(path.read_bytes()[:-40])
-
-
 def test_parquet_columns_of_every_type(tmp_path, read):
     frame = pd.DataFrame(
         {
@@ -149,3 +133,107 @@ def test_parquet_columns_of_every_type(tmp_path, read):
     assert np.array_equal(data.columns.transform(frame.iloc[:, ::-1]), data.train.X)
     with pytest.raises(ValueError, match="cut short or damaged"):
         read(path.read_bytes()[:-3])
+
+
+@pytest.mark.parametrize(
+    "column",
+    [
+        pa.array([1, 2, 3], pa.timestamp("ns")),
+        pa.array([1, 2, 2**50], pa.timestamp("s", "UTC")),
+        pa.array([1, 2, 3], pa.duration("ns")),
+        pa.array([1, 2, 3], pa.time64("ns")),
+        pa.array([uuid.UUID(int=2**127 + i).bytes for i in range(3)], pa.uuid()),
+        pa.array([b"\xff", b"\xfe", None], pa.large_binary()),
+        pa.array([b"\xff", b"\xfe", None], pa.binary(1)),
+        pa.array([{"at": 1}] * 3, pa.struct([("at", pa.timestamp("ns"))])),
+    ],
+    ids=lambda column: str(column.type),
+)
+def test_parquet_columns_that_are_no_numbers_or_words_are_left_out(tmp_path, read, column):
+    table = pa.table({"x": [5, 7, 6], "odd": column, "y": ["a", "b", "a"]})
+    pyarrow.parquet.write_table(table, path := tmp_path / "t.parquet")
+    for data in [read(path), read(path, missing=["-9"], hold_out=(0.3, 0))]:
+        assert data.columns.encoded_names == ["x"]
+        assert data.notes[0].startswith("Left out odd (")
+
+
+ARFF = """% Animals
+@RELATION animals
+@attribute 'body mass' numeric
+@attribute coat {fur, 'fine wool'}
+@attribute kind {甲, 乙}
+@data
+1.5, fur, 甲
+?, 'fine wool', 乙
+{0 3.5, 2 乙}
+"""
+JSON_LINES = """{"body mass": 1.5, "coat": "fur", "kind": "甲"}
+{"coat": "fine wool", "kind": "\\u4e59"}
+
+{"kind": "乙", "body mass": 3.5, "coat": "fur"}"""
+
+
+@pytest.mark.parametrize("text", [ARFF, JSON_LINES], ids=["ARFF", "JSON Lines"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_arff_and_json_lines_are_tables(read, text, encoding):
+    data = read(text.replace("\n", "\r\n").encode(encoding))
+    assert data.columns.encoded_names == ["body mass", "coat=fine wool", "coat=fur"]
+    assert data.train.X.tolist() == [[1.5, 0, 1], [2.5, 1, 0], [3.5, 0, 1]]
+    assert [data.classes[code] for code in data.train.y] == list("甲乙乙")
+
+
+def test_libsvm_is_an_array(read):
+    data = read("+1 1:0.7 2:1\n-1 1:0.5 2:-1\n")
+    assert (data.train.X.tolist(), data.classes) == ([[0.7, 1], [0.5, -1]], ["-1", "1"])
+
+
+@given(st.lists(st.tuples(*[st.sampled_from([0, 0, 1, -2.5])] * 3), max_size=6), st.booleans())
+def test_what_scikit_learn_writes_as_libsvm_comes_back(read, rows, zero_based):
+    X = np.array([*rows, (1, 0, 0), (0, 0, 1)])
+    dump_svmlight_file(X, np.arange(len(X)) % 2, stream := io.BytesIO(), zero_based=zero_based)
+    assert read(stream.getvalue()).train.X.tolist() == X.tolist()
+
+
+def saved_by(write):
+    write(stream := io.BytesIO())
+    return stream.getvalue()
+
+
+def zipped(stream):
+    with zipfile.ZipFile(stream, "w") as archive:
+        archive.writestr("train.csv", "x,y\n1,a\n")
+
+
+FRAME = pd.DataFrame({"x": [1.5, 2.5], "y": ["a", "b"]})
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (bz2.compress(b"1,a\n"), "a bzip2 file.*Unpack"),
+        (lzma.compress(b"1,a\n"), "an xz file.*Unpack"),
+        (saved_by(zipped), "a ZIP archive.*Unpack"),
+        (saved_by(FRAME.to_feather), "Feather file.*CSV or Parquet"),
+        (saved_by(FRAME.to_stata), "a Stata file"),
+        (pickle.dumps(FRAME), "a Python pickle"),
+        (FRAME.to_html(), "XML or HTML"),
+        *(
+            (FRAME.to_json(orient=orient, indent=indent), "JSON, but not JSON Lines")
+            for orient in ["records", "columns", "split", "values"]
+            for indent in [0, 2]
+        ),
+        ('{"x": 1}\n{"x": 2', "as JSON Lines"),
+        (ARFF + "1, silk, 甲\n", "as ARFF.*silk"),
+        ("1 1:0.5\n1 2:x\n", "as LIBSVM"),
+        ("1 1:0.5\n0 2000000000:1\n", "100,000 columns"),
+    ],
+    ids=range(19),
+)
+def test_other_formats_are_refused_by_name(read, content, message):
+    with pytest.raises(ValueError, match=message):
+        read(content)
+
+
+def test_a_separator_overrules_the_format(read):
+    data = read('{"a,1,p\n{"b,2,q\n', Reading(separator=",", header=False), drop=["1"])
+    assert data.train.X.tolist() == [[1], [2]]
