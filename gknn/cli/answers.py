@@ -33,6 +33,11 @@ class Asker:
     index: Index
     k: int
 
+    def no_answer(self) -> Answer:
+        """Return the answer to no queries at all."""
+        distances, shares = np.zeros((0, self.k)), np.zeros((0, len(self.labels)))
+        return Answer(np.zeros(0), lambda: shares, distances, distances.astype(np.int64))
+
 
 def asker(saved: Contents, backend: str) -> Asker:
     """Return a way to put queries to a model with one output."""

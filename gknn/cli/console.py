@@ -59,9 +59,10 @@ class Work:
 
     def describe(self, backend: str) -> tuple[dict[str, Any], tuple[str, str]]:
         """Say how the search went, for JSON and for people."""
-        screen = self.answered.most_common(1)[0][0]
+        screen = max(self.answered, key=self.answered.__getitem__, default=None)
         summary = {"backend": backend, "screen": screen, "seconds": self.seconds}
-        return summary, ("Search", f"{backend} backend, {screen} screen, {self.seconds:.2f} s")
+        text = f"{backend} backend, {screen or 'no'} screen, {self.seconds:.2f} s"
+        return summary, ("Search", text)
 
 
 @contextmanager

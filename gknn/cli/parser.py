@@ -114,6 +114,9 @@ def build_parser() -> argparse.ArgumentParser:
     predict.add_argument(
         "--neighbors", action="store_true", help="add the rows that voted, and their distances"
     )
+    predict.add_argument(
+        "--plain", action="store_true", help="put no apostrophe before text such as +ve or =1"
+    )
 
     plot = command("plot", "draw pairs of features, a query, or regions", _data, _model, _k)
     plot.add_argument("-o", "--output", required=True, metavar="FILE", help=".png, .svg or .pdf")

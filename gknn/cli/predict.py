@@ -17,12 +17,11 @@ from gknn.cli import files
 from gknn.cli.answers import Answer, asker
 from gknn.cli.console import aside, fields, printable, show, working
 from gknn.io.columns import Columns, Feature, tally_notes
-from gknn.io.dataset import reading_for
 from gknn.io.header import distinct_names
 from gknn.io.models import Contents
-from gknn.io.readers import read_batches
+from gknn.io.queries import read_queries
 from gknn.io.table import counted
-from gknn.io.writers import write_csv, write_file
+from gknn.io.writers import Sink, write_csv, write_file
 from gknn.threads import slices
 
 _MOST_CELLS = 1 << 22  # of features and results, for one batch
@@ -40,10 +39,16 @@ def run(args: Namespace) -> None:
     on_terminal = output is None and sys.stdout.isatty()
     with working("Predicting", None, quiet=on_terminal) as work:
         if output is not None:
-            write_file(job.results(), output)
+            n_guarded = write_file(job.results(), output, plain=args.plain)
         else:
-            write_csv(job.results(), _Terminal() if on_terminal else sys.stdout.buffer)
+            stream: Sink = _Terminal() if on_terminal else sys.stdout.buffer
+            n_guarded = write_csv(job.results(), stream, plain=args.plain)
     notes = job.notes + tally_notes(job.tally)
+    if n_guarded:
+        notes.append(
+            f"Put an apostrophe before {counted(n_guarded, 'cell')} that a spreadsheet would run "
+            "as a formula. --plain writes them as they are."
+        )
     if output is None:
         for note in notes:
             aside(f"gknn: note: {note}")
@@ -86,23 +91,27 @@ class _Job:
     def results(self) -> Iterator[pa.Table]:
         for ids, X in _one_ahead(self._queries()):
             self.n_rows += len(X)
-            names, columns = zip(*ids, *self._columns(self.model.ask(X)), strict=True)
+            answer = self.model.ask(X) if len(X) else self.model.no_answer()
+            names, columns = zip(*ids, *self._columns(answer), strict=True)
             yield pa.table(list(columns), names=list(distinct_names(names)))
 
     def _queries(self) -> Iterator[tuple[list[Column], np.ndarray]]:
         """Yield, batch by batch, the id column if there is one, and the encoded features."""
         args, model, found = self.args, self.model, None
         cells = model.index.n_features + args.proba * len(model.labels) + 2 * model.k
-        for batch in read_batches(args.queries, reading_for(self.columns, files.reading(args))):
+        for batch in read_queries(args.queries, self.columns, files.reading(args)):
+            self.notes += [note for note in batch.notes if note not in self.notes]
+            if not batch.width:  # not even a header
+                yield [], np.zeros((0, 0))
+                return
             if found is None:
                 found = self.columns.match(batch)
                 if self.columns.named and batch.header is None:
                     self.notes.append("The queries have no header: columns are matched in order.")
-            self.notes += [note for note in batch.notes if note not in self.notes]
             positions, _, row_id = found
             parts = slices(len(batch), _MOST_CELLS / cells)
-            for part in parts:
-                table = batch if len(parts) == 1 else batch.take(np.arange(part.start, part.stop))
+            pieces = (batch.take(np.arange(part.start, part.stop)) for part in parts)
+            for table in pieces if len(parts) > 1 else [batch]:
                 ids = []
                 if row_id is not None:
                     name = table.header[row_id] if table.header else ""

@@ -70,13 +70,13 @@ def _batches(
             f"{source} holds values of type {dtype}. Save real numbers, or text as "
             f"array.astype(str): pickled objects are never loaded."
         )
-    if not shape or 0 in shape:
+    if not shape or 0 in shape[1:]:
         raise ValueError(f"{source} has no rows: its array has the shape {shape}.")
     n_rows, width, start_of_data = shape[0], math.prod(shape[1:]), stream.tell()
     step = max(1, BATCH_BYTES // (width * max(dtype.itemsize, 2)))
     if fortran and isinstance(stream, zipfile.ZipExtFile):
-        step = n_rows  # going back in a compressed stream means reading it again
-    for start in range(0, n_rows, step):
+        step = max(1, n_rows)  # going back in a compressed stream means reading it again
+    for start in range(0, max(1, n_rows), step):
         count = min(step, n_rows - start)
         if fortran:
             data = bytearray()

@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -11,6 +10,7 @@ import pyarrow as pa
 from gknn.io import cells
 from gknn.io.columns import Columns, learn_features, read_numbers, tally_notes
 from gknn.io.kinds import find_id, find_ids, is_empty
+from gknn.io.queries import reading_for
 from gknn.io.readers import labels_beside, read_table
 from gknn.io.table import Choices, Reading, Table, counted, find_names, listing
 from gknn.io.words import encode_words, kept_markers, vocabulary
@@ -150,15 +150,6 @@ def prepare(
     return Dataset(
         data.table.source, columns, training, testing, classes, notes + tally_notes(tally)
     )
-
-
-def reading_for(columns: Columns, reading: Reading) -> Reading:
-    """Return `reading`, told which names to look for in a file of queries."""
-    names = tuple(feature.name for feature in columns.features)
-    missing = (*reading.missing, *columns.missing)
-    expected = names if columns.named else ()
-    usual: dict[str, Any] = {"usual_decimal": columns.decimal, "usual_encoding": columns.encoding}
-    return replace(reading, expected=expected, missing=missing, **usual)
 
 
 def _find_label(table: Table, choices: Choices) -> int:

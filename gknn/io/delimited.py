@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import chain, islice
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
@@ -53,11 +54,18 @@ def read_delimited(chunks: Iterator[str], source: str, reading: Reading) -> Iter
     sample = _sample(text, separator, skip + SAMPLE_ROWS)
     layout = find_layout(sample, reading, source)
     splitter = _Splitter(source, separator, layout.width, usual_width(sample[skip:]))
+    # A blank line is no record, except in a single column that is not double-spaced.
+    fewest_cells = 2 if layout.width > 1 else 0 if any(map(any, sample[1::2])) else 1
     next_row = layout.start + 1
     for chunk in chain([_without_rows(text, separator, layout.start)], chunks):
         columns = splitter.split(chunk, next_row)
-        yield replace(text_table(source, columns, next_row, layout), separator=separator.character)
-        next_row += len(columns[0])
+        table = text_table(source, columns, next_row, layout)
+        empty = table.empty_rows
+        if len(empty) and reading.expected is not None:  # only queries need their empty records
+            lengths = np.array(list(map(len, separator.rows(chunk))))
+            empty = empty[lengths[empty - next_row] >= fewest_cells]
+        yield replace(table, separator=separator.character, empty_rows=empty)
+        next_row += len(table) + len(table.empty_rows)
 
 
 def _sample(text: str, separator: Separator, n_rows: int) -> list[Row]:

@@ -38,7 +38,7 @@ def find_layout(rows: Sequence[Row], reading: Reading, source: str) -> Layout:
     rows = [[cell.strip() for cell in row] for row in rows]
     below = rows[reading.skip or 0 :]
     if not any(map(any, below)):
-        raise ValueError(f"{source} has no rows.")
+        return Layout(len(rows), 0, None, ())
     sample = _Sample(below)
     top = range(min(len(below), _MOST_TITLE_ROWS))
     expected = set(map(loose, reading.expected or ()))
@@ -104,15 +104,15 @@ def text_columns(rows: Sequence[Row], width: int) -> list[pa.Array]:
 def text_table(source: str, columns: list[pa.Array], first_row: int, layout: Layout) -> Table:
     """Return consecutive rows of text as a table, trimmed and without the empty rows."""
     columns = [pc.utf8_trim_whitespace(column) for column in columns]
-    filled = np.zeros(len(columns[0]), bool)
+    filled = np.zeros(len(columns[0]) if columns else 0, bool)
     for column in columns:
         filled |= np.asarray(pc.binary_length(column)) > 0
         if filled.all():
             break
     cells = pa.table(columns, names=[""] * len(columns))
     cells = cells if filled.all() else cells.filter(filled)
-    rows = first_row + np.flatnonzero(filled)
-    return Table(source, cells, rows, layout.header, notes=layout.notes)
+    rows, empty = (first_row + np.flatnonzero(which) for which in (filled, ~filled))
+    return Table(source, cells, rows, layout.header, notes=layout.notes, empty_rows=empty)
 
 
 def extent(row: Row) -> int:

@@ -35,36 +35,35 @@ def split_name(name: str) -> tuple[Path, str | None]:
 
 
 def read_table(name: str, reading: Reading) -> Table:
-    """Read a whole file."""
-    return join(list(read_batches(name, reading)))
+    """Read a whole file, which must have rows."""
+    table = join(list(read_batches(name, reading)))
+    if not len(table):
+        raise table.lack_of_rows()
+    return table
 
 
 def read_batches(name: str, reading: Reading) -> Iterator[Table]:
-    """Yield a file's rows in batches of bounded size, none of them empty.
+    """Yield a file's rows in batches of bounded size. If it has none, yield one empty batch.
 
     Raises
     ------
     ValueError
-        If the file has no rows or cannot be understood. The message names the cause.
+        If the file cannot be understood. The message names the cause.
     """
     path, part = split_name(name)
-    held = None  # until it is known whether it is the last
+    held: list[Table] = []  # until it is known whether they are the last
     try:
         with _opened(path) as stream:
-            batches = with_decimal_mark(_batches(stream, name, part, reading), reading)
-            for batch in filter(len, batches):
-                if held is not None:
-                    yield held
-                held = blanked(batch, reading.missing)
+            for batch in with_decimal_mark(_batches(stream, name, part, reading), reading):
+                if len(batch) and any(map(len, held)):
+                    yield join(held)
+                    held = []
+                held.append(blanked(batch, reading.missing))
     except (EOFError, OSError, zlib.error, zipfile.BadZipFile, pa.ArrowInvalid) as error:
         if getattr(error, "errno", None):  # the system's own, such as a missing file
             raise
         raise ValueError(f"{name} is cut short or damaged ({error}).") from error
-    if held is None:
-        raise ValueError(
-            f"{name} has no rows below its header. If that row is data, pass --no-header."
-        )
-    yield _without_totals(held)
+    yield _without_totals(join(held))
 
 
 def blanked(table: Table, markers: Sequence[str]) -> Table:

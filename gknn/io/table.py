@@ -1,7 +1,7 @@
 """What every reader returns, and what the user can say about a file."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -54,6 +54,8 @@ class Table:
     separator: str | None = None
     encoding: str | None = None  # unless it is Unicode
     nominal: tuple[int, ...] = ()  # the columns that the file declares to be categories
+    # The numbers of the records that are not in `rows`, because all their cells are empty.
+    empty_rows: np.ndarray = field(default_factory=lambda: np.zeros(0, int))
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -99,6 +101,10 @@ class Table:
             f"Give {by_name}a number from 1 to {self.width}."
         )
 
+    def lack_of_rows(self) -> ValueError:
+        advice = " below its header. If that row is data, pass --no-header" if self.header else ""
+        return ValueError(f"{self.source} has no rows{advice}.")
+
     def fault(self, row: int, position: int, problem: str) -> ValueError:
         """Return an error that points at one cell and quotes it."""
         cell = shortened(str(self.column(position)[row].as_py()))
@@ -114,7 +120,9 @@ def join(parts: Sequence[Table]) -> Table:
         return parts[0]
     concatenate = np.concatenate if parts[0].is_array else pa.concat_tables
     cells = concatenate([part.cells for part in parts])
-    return replace(parts[-1], cells=cells, rows=np.concatenate([part.rows for part in parts]))
+    rows = np.concatenate([part.rows for part in parts])
+    empty_rows = np.concatenate([part.empty_rows for part in parts])
+    return replace(parts[-1], cells=cells, rows=rows, empty_rows=empty_rows)
 
 
 def find_names(wanted: Sequence[str], names: Sequence[str]) -> list[int | None]:

@@ -28,6 +28,8 @@ def read_parquet(stream: IO[bytes], source: str) -> Iterator[Table]:
     import pyarrow.parquet
 
     file = pyarrow.parquet.ParquetFile(stream, buffer_size=1 << 16, pre_buffer=False)
+    if not file.metadata.num_rows:
+        yield from_arrow(file.read(), source)
     first_row = 1
     for batch in file.iter_batches(max(1024, _PARQUET_CELLS // max(1, len(file.schema_arrow)))):
         yield from_arrow(pa.table(batch), source, first_row)

@@ -43,7 +43,7 @@ def read_workbook(
         notes.append(f"Read the sheet {name}. For another, write {source}:SHEET.")
         source = f"{source}:{name} (other sheets: {listing(others)})"  # so every message has them
     layout = find_layout(rows[: (reading.skip or 0) + SAMPLE_ROWS], reading, source)
-    width = len(rows[0])
+    width = len(rows[0]) if rows else 0
     if is_ods:
         _check_no_merges(stream, rows[layout.start :], source)
     else:

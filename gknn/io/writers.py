@@ -10,9 +10,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gknn.io.atomic import whole_file
+from gknn.io.cells import has_text, matches
 
-_FORMULA = r"^(?:[=@\t\r]|[+-]+[^+-])"
-_SIGNED_NUMBER = r"^[+-](?:\d+[.,]?\d*|[.,]\d+)(?:[eE][+-]?\d+)?$"
+_FORMULA = r"(?s)(?:[=@\t\r]|[+-]+[^+-]).*"
+_SIGNED_NUMBER = r"[+-](?:\d+[.,]?\d*|[.,]\d+)(?:[eE][+-]?\d+)?"
 _OTHER_FORMATS = (".xlsx", ".xls", ".ods", ".npy", ".npz", ".json", ".zip", ".gknn")
 
 
@@ -20,8 +21,8 @@ class Sink(Protocol):
     def write(self, data: Any, /) -> int: ...
 
 
-def write_file(batches: Iterable[pa.Table], path: str) -> None:
-    """Write Parquet, or CSV or tab-separated text with or without gzip, as the name says."""
+def write_file(batches: Iterable[pa.Table], path: str, *, plain: bool = False) -> int:
+    """Write Parquet, or else as `write_csv` does, with tabs and gzip if the name says so."""
     name = path.lower()
     if name.endswith(_OTHER_FORMATS):
         raise ValueError(f"Cannot write {path}. End the name in .csv, .tsv, .csv.gz or .parquet.")
@@ -29,41 +30,59 @@ def write_file(batches: Iterable[pa.Table], path: str) -> None:
     with whole_file(path) as stream:
         if name.endswith((".parquet", ".pq")):
             _write_parquet(batches, stream)
-        elif name.endswith(".gz"):
-            with gzip.GzipFile("", "wb", 6, stream, mtime=0) as zipped:
-                write_csv(batches, zipped, separator)
-        else:
-            write_csv(batches, stream, separator)
+            return 0
+        if not name.endswith(".gz"):
+            return write_csv(batches, stream, separator, plain=plain)
+        with gzip.GzipFile("", "wb", 6, stream, mtime=0) as zipped:
+            return write_csv(batches, zipped, separator, plain=plain)
 
 
-def write_csv(batches: Iterable[pa.Table], stream: Sink, separator: str = ",") -> None:
-    """Write UTF-8 with a header. Arrow's own writer would put every word in quotes."""
+def write_csv(
+    batches: Iterable[pa.Table], stream: Sink, separator: str = ",", *, plain: bool = False
+) -> int:
+    """Write UTF-8 with a header. Arrow's own writer would put every word in quotes.
+
+    Unless `plain`, an apostrophe goes before each cell that a spreadsheet would run. Return how
+    many cells got one.
+    """
+    n_guarded = 0
     for number, batch in enumerate(batches):
-        if number == 0:
-            names = _cells(pa.array(batch.column_names), separator).to_pylist()
-            stream.write(f"{separator.join(names)}\n".encode())
-        columns = [_cells(column.combine_chunks(), separator) for column in batch.columns]
-        lines = pc.binary_join_element_wise(*columns, separator, null_handling="replace")
-        together = pa.ListArray.from_arrays(np.array([0, len(lines)], np.int32), lines)
-        stream.write(pc.binary_join(together, "\n")[0].as_buffer())
-        stream.write(b"\n")
+        columns = [column.combine_chunks() for column in batch.columns]
+        header = [[pa.array([name]) for name in batch.column_names]] if number == 0 else []
+        for block in (block for block in [*header, columns] if len(block[0])):
+            cells, guarded = zip(*(_cells(each, separator, plain) for each in block), strict=True)
+            n_guarded += sum(guarded)
+            lines = pc.binary_join_element_wise(*cells, separator, null_handling="replace")
+            together = pa.ListArray.from_arrays(np.array([0, len(lines)], np.int32), lines)
+            stream.write(pc.binary_join(together, "\n")[0].as_buffer())
+            stream.write(b"\n")
+    return n_guarded
 
 
-def _cells(column: pa.Array, separator: str) -> pa.Array:
-    """Return a column as CSV cells that a spreadsheet shows rather than runs."""
-    if pa.types.is_dictionary(column.type):
-        return _cells(column.dictionary, separator).take(column.indices)
-    text = column.cast(pa.string())
+def _cells(column: pa.Array, separator: str, plain: bool) -> tuple[pa.Array, int]:
+    """Return a column as CSV cells, and how many of them got an apostrophe."""
     if pa.types.is_integer(column.type) or pa.types.is_floating(column.type):
-        return text
-    if not pc.any(pc.match_substring_regex(text, rf'^[=@+\t-]|["\r\n{separator}]')).as_py():
-        return text
-    formula = pc.and_not(
-        pc.match_substring_regex(text, _FORMULA), pc.match_substring_regex(text, _SIGNED_NUMBER)
-    )
-    text = pc.if_else(formula, pc.binary_join_element_wise("'", text, ""), text)
-    quoted = pc.binary_join_element_wise('"', pc.replace_substring(text, '"', '""'), '"', "")
-    return pc.if_else(pc.match_substring_regex(text, f'["\r\n{separator}]'), quoted, text)
+        return column.cast(pa.string()), 0
+    is_coded = pa.types.is_dictionary(column.type)
+    text = _spelled(column.dictionary if is_coded else column)
+    guarded = np.zeros(len(text), bool)
+    if pc.any(pc.match_substring_regex(text, rf'^[=@+\t-]|["\r\n{separator}]')).as_py():
+        if not plain:
+            guarded = matches(text, _FORMULA) & ~matches(text, _SIGNED_NUMBER)
+        text = pc.if_else(guarded, pc.binary_join_element_wise("'", text, ""), text)
+        quoted = pc.binary_join_element_wise('"', pc.replace_substring(text, '"', '""'), '"', "")
+        text = pc.if_else(pc.match_substring_regex(text, f'["\r\n{separator}]'), quoted, text)
+    if is_coded:
+        return text.take(column.indices), int(guarded[np.asarray(column.indices)].sum())
+    return text, int(guarded.sum())
+
+
+def _spelled(column: pa.Array) -> pa.Array:
+    """Return a column as text. An id in a Parquet file may be a UUID or plain bytes."""
+    if has_text(column):
+        return column.cast(pa.string())
+    values = (each.hex() if isinstance(each, bytes) else each for each in column.to_pylist())
+    return pa.array([None if each is None else str(each) for each in values], pa.string())
 
 
 def _write_parquet(batches: Iterable[pa.Table], stream: IO[bytes]) -> None:

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gknn.io.cells import as_numbers
-from gknn.io.dataset import reading_for
+from gknn.io.queries import reading_for
 from gknn.io.readers import read_table
 from gknn.io.table import Reading
 
