@@ -10,7 +10,8 @@ from gknn.cli.console import show, table
 from gknn.cli.evaluate import evaluate
 from gknn.cli.parser import build_parser
 from gknn.cli.pictures import check_picture, save_picture
-from gknn.io.dataset import Labelled, prepare
+from gknn.io.dataset import prepare
+from gknn.io.labels import Labelled
 from gknn.io.table import Choices, Table
 
 # The corners of each class's box, both included.

@@ -2,13 +2,15 @@
 
 import os
 from argparse import Namespace
+from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from gknn.cli.console import Fields
-from gknn.io.dataset import Dataset, Labelled, read_labelled
+from gknn.io.dataset import Dataset
+from gknn.io.labels import Labelled, read_labelled
 from gknn.io.readers import split_name
 from gknn.io.table import Choices, Reading, counted, listing
 
@@ -18,7 +20,7 @@ def reading(args: Namespace) -> Reading:
 
 
 def read_data(args: Namespace) -> tuple[Labelled, Choices]:
-    names = ("label", "drop", "category", "regress", "as_typed", "missing", "not_missing")
+    names = [field.name for field in fields(Choices) if field.name != "only"]
     choices = Choices(**{name: getattr(args, name) for name in names})
     return read_labelled(args.data, args.labels, reading(args), choices), choices
 

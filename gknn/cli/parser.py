@@ -110,6 +110,7 @@ def build_parser() -> argparse.ArgumentParser:
         metavar="FILE",
         help=".csv, .tsv, .csv.gz or .parquet (CSV on standard output)",
     )
+    predict.add_argument("--id", metavar="COLUMN", help="copy this column (the id, if any)")
     predict.add_argument("--proba", action="store_true", help="add each class's share of the vote")
     predict.add_argument(
         "--neighbors", action="store_true", help="add the rows that voted, and their distances"
@@ -156,6 +157,8 @@ def _data(parser: Any) -> None:
     add("--label", metavar="COLUMN", help="what to predict (label or target, else the last)")
     add("--labels", metavar="FILE", help="take the labels from another file")
     add("--regress", action="store_true", help="predict a number, not a class")
+    add("--id", metavar="COLUMN", help="what tells the rows apart: predict copies it")
+    add("--keep", **_COLUMNS, help="use these, even if they look like ids, codes or the label")
     add("--drop", **_COLUMNS, help="leave these out")
     add("--category", **_COLUMNS, help="treat these as categories, whatever they look like")
     values = _COLUMNS | {"metavar": "VALUE"}
@@ -192,7 +195,7 @@ def _model(parser: Any) -> None:
     add(
         "--scale",
         **_one_of("auto", "none", "minmax", "zscore", "sigmoid"),
-        help="auto is minmax for tables and none for arrays (auto)",
+        help="auto is minmax for tables, unless it would distort the metric (auto)",
     )
     _backend(parser.model)
 

@@ -21,12 +21,12 @@ from gknn.io.table import Table, counted, listing
 
 def run(args: Namespace) -> None:
     check_picture(args.output, args.data, args.labels)
-    if args.regress and (args.query or args.regions):
-        raise ValueError(
-            "--query and --regions draw votes for classes, so cannot go with --regress."
-        )
     labelled, choices = files.read_data(args)
     data = prepare(labelled, replace(choices, only=args.features))
+    if data.classes is None and (args.query or args.regions):
+        raise ValueError(
+            "--query and --regions draw votes for classes, but the label is a number to predict."
+        )
     _, report = files.describe(data)
     X, names = data.train.X, data.columns.encoded_names
     y, classes = _ranges(data.train.y) if data.classes is None else (data.train.y, data.classes)
@@ -56,8 +56,8 @@ def run(args: Namespace) -> None:
 
 def _numeric(data: Dataset) -> list[int] | None:
     """Return the columns that are not one-hot, which scatter badly, if there are enough."""
-    plain = [f.categories is None for f in data.columns.features for _ in f.encoded_names]
-    return np.flatnonzero(plain).tolist() if sum(plain) >= 2 else None
+    plain = np.flatnonzero(~data.columns.one_hot).tolist()
+    return plain if len(plain) >= 2 else None
 
 
 def _ranges(values: np.ndarray) -> tuple[np.ndarray, list[str]]:

@@ -105,7 +105,7 @@ class _Job:
                 yield [], np.zeros((0, 0))
                 return
             if found is None:
-                found = self.columns.match(batch)
+                found = self.columns.match(batch, args.id)
                 if self.columns.named and batch.header is None:
                     self.notes.append("The queries have no header: columns are matched in order.")
             positions, _, row_id = found

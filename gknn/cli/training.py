@@ -8,12 +8,17 @@ import numpy as np
 
 import gknn
 from gknn.cli.console import working
-from gknn.core import vote
+from gknn.core import scaling, vote
 from gknn.core.metrics import ALIASES, METRICS
 from gknn.io.dataset import Dataset
 from gknn.io.table import counted
 
 MOST_K = 30
+# The others depend on where 0 is, or on the ratios between columns, which scaling would change.
+_SCALED_METRICS = {
+    *("euclidean", "sqeuclidean", "manhattan", "chebyshev", "minkowski"),
+    *("nan_euclidean", "seuclidean", "mahalanobis"),
+}
 
 
 @dataclass(frozen=True)
@@ -34,7 +39,8 @@ class Scores:
 
 def parameters(args: Namespace, data: Dataset) -> dict[str, Any]:
     """Return the estimator's parameters, apart from k."""
-    automatic = "none" if data.columns.is_array else "minmax"
+    is_about_gaps = ALIASES.get(args.metric, args.metric) in _SCALED_METRICS
+    automatic = "minmax" if is_about_gaps and not data.columns.is_array else "none"
     scale = automatic if args.scale == "auto" else args.scale
     _check_options(args.metric, args.weights, scale)
     return {
@@ -47,13 +53,13 @@ def parameters(args: Namespace, data: Dataset) -> dict[str, Any]:
 
 def leave_one_out(args: Namespace, data: Dataset, most: int | None = None) -> Scores:
     """Score every k up to `most` on the training rows, from one search."""
-    X, y = data.train.X, data.train.y
+    y = data.train.y
     if len(y) < 2:
         raise ValueError("Choosing k takes at least 2 training rows.")
     ks = range(1, min(most or MOST_K, len(y) - 1) + 1)
     with working("Choosing k", len(y)):
         if data.classes is not None:
-            search = gknn.KNeighborsClassifierCV(ks, **parameters(args, data)).fit(X, y)
+            search = _fitted(gknn.KNeighborsClassifierCV(ks, **parameters(args, data)), data)
             return Scores(search.cv_results_["mean_test_score"].tolist())
         if not np.ptp(y):
             raise ValueError(f"Every training row has the value {y[0]:g}, so any k is as good.")
@@ -68,7 +74,7 @@ def fit(args: Namespace, data: Dataset, k: int) -> Any:
         rows = counted(len(data.train.y), "training row")
         raise ValueError(f"Cannot pick k = {k} neighbours from {rows}. Pass a smaller -k.")
     kind = gknn.KNeighborsRegressor if data.classes is None else gknn.KNeighborsClassifier
-    return kind(k, **parameters(args, data)).fit(data.train.X, data.train.y)
+    return _fitted(kind(k, **parameters(args, data)), data)
 
 
 def choose_k(args: Namespace, data: Dataset) -> int:
@@ -81,8 +87,8 @@ def describe(
     """Say what the model is, for JSON and for people."""
     chosen = parameters(args, data)
     del chosen["backend"]
-    scaling = f"{chosen['scale'] or 'no'} scaling"
-    text = f"{chosen['metric']} distance, {chosen['weights']} weights, {scaling}"
+    scale = chosen["scale"] or "no"
+    text = f"{chosen['metric']} distance, {chosen['weights']} weights, {scale} scaling"
     if k is not None:
         text = f"k = {k}{'' if args.k else ' (the best on the training rows)'}, {text}"
     return {"k": k, **chosen}, ("Model", text)
@@ -93,6 +99,20 @@ def regression_scores(actual: np.ndarray, predicted: np.ndarray) -> tuple[float 
     errors, spread = predicted - actual, np.var(actual)
     r2 = float(1 - np.mean(errors**2) / spread) if np.ptp(actual) else None
     return r2, float(np.abs(errors).mean())
+
+
+def _fitted(model: Any, data: Dataset) -> Any:
+    """Fit `model`, with a scaling that leaves the one-hot columns as 0 and 1."""
+    X, y, method, one_hot = data.train.X, data.train.y, model.scale, data.columns.one_hot
+    if method in (None, "minmax") or not one_hot.any():
+        return model.fit(X, y)
+    learned = scaling.learn(method, lambda task: [task(X)])
+    # A sigmoid this steep rounds to exactly 0 and 1.
+    centre, spread = (0.5, 2.0**-12) if method == "sigmoid" else (0.0, 1.0)
+    learned.centre[one_hot], learned.spread[one_hot] = centre, spread
+    state = model.set_params(scale=None).fit(learned.apply(X), y).export_state()
+    state |= {name: np.asarray(value) for name, value in learned._asdict().items()}
+    return model.set_params(scale=method).restore_state(state)
 
 
 def _check_options(metric: str, weights: str, scale: str) -> None:

@@ -1,7 +1,7 @@
-"""Turns a table's columns into features, in a way that is learned from the training rows."""
+"""Finds a model's columns in a table, and turns them into the matrix that is searched."""
 
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from typing import Any, NamedTuple
 
@@ -9,13 +9,13 @@ import numpy as np
 import pyarrow as pa
 
 from gknn.io import cells
-from gknn.io.kinds import counts_rows, find_id, is_empty, kind_of
+from gknn.io.ids import marked_ids
 from gknn.io.readers import blanked
-from gknn.io.table import Choices, Table, counted, find_names, listing
+from gknn.io.table import Table, counted, find_names, listing
 from gknn.io.typed import from_arrow
-from gknn.io.words import encode_words, kept_markers, vocabulary
+from gknn.io.words import encode_words
 
-MOST_FORCED_CATEGORIES = 2000
+Fault = tuple[int, int, str]  # a cell's row and column, and what is wrong with it
 
 
 @dataclass(frozen=True)
@@ -51,6 +51,7 @@ class Columns:
     label: str | None = None
     label_position: int | None = None
     id_position: int | None = None
+    id_name: str | None = None
     as_typed: bool = False
     is_array: bool = False
     missing: Sequence[str] = ()  # the user's own markers for a missing cell
@@ -61,6 +62,11 @@ class Columns:
     def encoded_names(self) -> list[str]:
         """One name for each column of the matrix."""
         return [name for feature in self.features for name in feature.encoded_names]
+
+    @property
+    def one_hot(self) -> np.ndarray:
+        """Whether each column of the matrix stands for a category."""
+        return np.array([bool(f.categories) for f in self.features for _ in f.encoded_names])
 
     def to_json(self) -> dict[str, Any]:
         return asdict(self)
@@ -76,25 +82,30 @@ class Columns:
         matrix = self.encode(table, self.match(table).features, Counter())
         return pa.table(list(matrix.T), names=self.encoded_names) if self.named else matrix
 
-    def match(self, table: Table) -> Match:
+    def match(self, table: Table, chosen_id: str | None = None) -> Match:
         """Find the features, the label and the id in another file."""
+        row_id = None if chosen_id is None else table.find(chosen_id)
         by_name = self.named and table.header is not None
-        return (self._match_names if by_name else self._match_order)(table, find_id(table))
+        return (self._match_names if by_name else self._match_order)(table, row_id)
 
     def _match_names(self, table: Table, row_id: int | None) -> Match:
         wanted = [feature.name for feature in self.features]
-        *found, label = find_names([*wanted, self.label or ""], table.names)
+        *found, label, as_trained = find_names(
+            [*wanted, self.label or "", self.id_name or ""], table.names
+        )
         if lacking := [name for name, at in zip(wanted, found, strict=True) if at is None]:
             raise ValueError(
                 f"{table.source} lacks the {'column' if len(lacking) == 1 else 'columns'} "
                 f"{listing(lacking)}. It has {listing(table.names)}."
             )
-        return Match(
-            [at for at in found if at is not None], label, None if row_id in found else row_id
-        )
+        row_id = as_trained if row_id is None else row_id
+        if row_id is None:
+            row_id = next((j for j in marked_ids(table) if j not in [*found, label]), None)
+        return Match([at for at in found if at is not None], label, row_id)
 
-    def _match_order(self, table: Table, row_id: int | None) -> Match:
+    def _match_order(self, table: Table, chosen_id: int | None) -> Match:
         """The columns must be the training file's, those without the label, or the features."""
+        row_id = next(iter(marked_ids(table)), None) if chosen_id is None else chosen_id
         used = [feature.position for feature in self.features]
         trained = list(range(self.width))
         layouts = [trained, [j for j in trained if j != self.label_position], used]
@@ -114,7 +125,7 @@ class Columns:
         if as_it_is and row_id not in as_it_is.features:
             return as_it_is
         with_id = None if row_id is None else first_fit(has_own_id=True)
-        if as_it_is and with_id and table.header is None:
+        if as_it_is and with_id and table.header is None and chosen_id is None:
             raise ValueError(
                 f"The first column of {table.source} counts the rows, so it may be an id or a "
                 "feature. Add a header that calls it id if it is one, and anything else if not."
@@ -134,12 +145,13 @@ class Columns:
             if matrix.dtype.kind != "f" or np.isfinite(matrix).all():
                 return matrix
         matrix = np.zeros((len(table), len(self.encoded_names)), order="F")
-        start = 0
+        start, faults = 0, []
         for feature, position in zip(self.features, positions, strict=True):
             if feature.categories is None:
-                values = read_numbers(table, position, feature.unit)
+                values, fault = _numbers(table, position, feature.unit)
+                faults += [fault] if fault else []
                 missing = np.isnan(values)
-                if feature.fill is None and missing.any():
+                if feature.fill is None and missing.any() and not faults:
                     raise table.fault(int(missing.argmax()), position, "is missing or NaN.")
                 matrix[:, start] = np.where(missing, feature.fill or 0.0, values)
             else:
@@ -152,6 +164,8 @@ class Columns:
                 tally["new", feature.name] += len(table) - len(known)
             tally["filled", feature.name] += int(missing.sum())
             start += len(feature.encoded_names)
+        if faults:
+            raise table.fault(*faults[0], others=[fault[:2] for fault in faults[1:]])
         return np.ascontiguousarray(matrix)
 
 
@@ -179,71 +193,23 @@ def tally_notes(tally: Counter) -> list[str]:
 
 def read_numbers(table: Table, position: int, unit: str = "") -> np.ndarray:
     """Return a column of numbers, with NaN for missing cells. Anything else is an error."""
-    column = table.column(position)
-    values, strays = cells.as_numbers(column, table.decimal, unit)
-    if strays.any():
-        row = int(strays.argmax())
-        if not cells.as_numbers(column[row : row + 1], ".", unit)[1].any():
-            raise table.fault(row, position, cells.EITHER_MARK)
-        raise table.fault(
-            row,
-            position,
-            "is not a number. Mend it, or see --missing, --drop and --category.",
-        )
-    if np.isinf(values).any():
-        raise table.fault(int(np.isinf(values).argmax()), position, "is infinite.")
+    values, fault = _numbers(table, position, unit)
+    if fault:
+        raise table.fault(*fault)
     return values
 
 
-def learn_features(
-    table: Table, positions: Sequence[int], forced: Collection[int], choices: Choices
-) -> tuple[list[Feature], list[str]]:
-    """Decide what each column is, from the training rows. Return the features, and notes."""
-    features, left_out = [], []
-    notes: list[str] = []
-    for position in positions:
-        if position in forced and not is_empty(table, position):
-            features.append(_learn_categories(table, position, choices, notes))
-            continue
-        if table.is_array:
-            features.append(Feature(table.name(position), position))
-            continue
-        kind, unit = kind_of(table, position)
-        if kind == "number":
-            features.append(_learn_numbers(table, position, unit, notes))
-        elif kind == "category":
-            features.append(_learn_categories(table, position, choices, notes))
-        elif kind != "empty" or (table.header and table.header[position]):
-            left_out.append(f"{table.name(position)} ({kind})")
-    if left_out:
-        notes.append(f"Left out {listing(left_out)}.")
-    if encoded := [f"{f.name} ({len(f.categories)})" for f in features if f.categories]:
-        notes.append(f"One-hot encoded the categories of {listing(encoded)}.")
-    return features, list(dict.fromkeys(notes))
-
-
-def _learn_numbers(table: Table, position: int, unit: str, notes: list[str]) -> Feature:
-    name, values = table.name(position), read_numbers(table, position, unit)
-    negatives = values[values < 0]
-    if len(negatives) > 2 and negatives.min() == negatives.max() <= -9:
-        notes.append(f"If {negatives[0]:g} marks a missing value, pass --missing {negatives[0]:g}.")
-    if unit:
-        notes.append(f"Read {name} as numbers, without the unit {unit}.")
-    if counts_rows(table, position) or (len(table) > 3 and np.ptp(values - table.rows) == 0):
-        notes.append(f"{name} counts the rows. If it is no measurement, --drop it.")
-    return Feature(name, position, float(np.nanmedian(values)), unit=unit)
-
-
-def _learn_categories(table: Table, position: int, choices: Choices, notes: list[str]) -> Feature:
-    name, column, as_typed = table.name(position), table.column(position), choices.as_typed
-    kept, doubts = kept_markers(column, name, choices)
-    text = cells.as_text(column, kept).drop_null()
-    words, merges = vocabulary(text, as_typed=as_typed)
-    if len(words) > MOST_FORCED_CATEGORIES:
-        raise ValueError(
-            f"{name} has {len(words):,} categories, and the limit is {MOST_FORCED_CATEGORIES:,}. "
-            "Group them, or --drop the column."
-        )
-    notes += doubts + merges
-    commonest = np.bincount(encode_words(text, words, as_typed=as_typed)).argmax()
-    return Feature(name, position, words[commonest], words)
+def _numbers(table: Table, position: int, unit: str) -> tuple[np.ndarray, Fault | None]:
+    """Return a column's numbers, and the first cell that is neither a finite one nor missing."""
+    column = table.column(position)
+    values, strays = cells.as_numbers(column, table.decimal, unit)
+    if not (wrong := strays | np.isinf(values)).any():
+        return values, None
+    row = int(wrong.argmax())
+    if not strays[row]:
+        problem = "is infinite."
+    elif cells.as_numbers(column[row : row + 1], ".", unit)[1].any():
+        problem = "is not a number. Mend it, or see --missing, --drop and --category."
+    else:
+        problem = cells.EITHER_MARK
+    return values, (row, position, problem)

@@ -1,62 +1,19 @@
 """From a labelled file to the matrices and targets that an estimator takes."""
 
 from collections import Counter
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-import pyarrow as pa
 
-from gknn.io import cells
-from gknn.io.columns import Columns, learn_features, read_numbers, tally_notes
-from gknn.io.kinds import find_id, find_ids, is_empty
+from gknn.io.cells import shared_unit
+from gknn.io.columns import Columns, read_numbers, tally_notes
+from gknn.io.features import learn_features
+from gknn.io.ids import chosen_ids, names_the_rows
+from gknn.io.labels import Labelled, find_copies, is_measurement, with_labels_from
 from gknn.io.queries import reading_for
 from gknn.io.readers import labels_beside, read_table
-from gknn.io.table import Choices, Reading, Table, counted, find_names, listing
-from gknn.io.words import encode_words, kept_markers, vocabulary
-
-
-@dataclass(frozen=True)
-class Labelled:
-    """A table, and a second of the same length (or the same) that has the labels in one column."""
-
-    table: Table
-    labels: Table
-    position: int
-    inside: bool  # whether the labels are a column of `table`
-    kept: Sequence[str] = ()  # labels, such as NA, that elsewhere mark a missing cell
-
-    def __len__(self) -> int:
-        return len(self.table)
-
-    def take(self, which: np.ndarray) -> "Labelled":
-        table = self.table.take(which)
-        return replace(self, table=table, labels=table if self.inside else self.labels.take(which))
-
-    def column(self) -> pa.Array:
-        column = self.labels.column(self.position)
-        if not cells.has_text(column):
-            raise ValueError(
-                f"{self.labels.source}: {self.labels.name(self.position)} is of type "
-                f"{column.type}, so cannot be the label. Pick one with --label."
-            )
-        return column
-
-    def text(self) -> pa.Array:
-        return cells.as_text(self.column(), self.kept)
-
-    def without_unlabelled(self) -> "Labelled":
-        keep = np.flatnonzero(np.asarray(self.text().is_valid()))
-        if len(keep) == len(self):
-            return self
-        if not len(keep):
-            name = self.labels.name(self.position)
-            raise ValueError(f"{self.labels.source} has no labels in {name}. See --label.")
-        note = f"Left out {counted(len(self) - len(keep), 'row')} without a label."
-        return self.take(keep).noting(note)
-
-    def noting(self, *notes: str) -> "Labelled":
-        return replace(self, table=self.table.noting(*notes))
+from gknn.io.table import Choices, Reading, counted, find_names, listing
+from gknn.io.words import encode_words, vocabulary
 
 
 @dataclass(frozen=True)
@@ -64,6 +21,9 @@ class Samples:
     X: np.ndarray
     y: np.ndarray  # numbers to predict, or positions in `Dataset.classes`
     rows: np.ndarray  # the number of each row in its file
+
+    def take(self, which: np.ndarray) -> "Samples":
+        return Samples(self.X[which], self.y[which], self.rows[which])
 
 
 @dataclass(frozen=True)
@@ -76,33 +36,16 @@ class Dataset:
     notes: list[str]
 
 
-def read_labelled(name: str, labels: str | None, reading: Reading, choices: Choices) -> Labelled:
-    """Read a file with its labels: the file `labels`, another array of an .npz, or a column."""
-    table = read_table(name, replace(reading, missing=tuple(choices.missing)))
-    if choices.label is None and labels is None and table.is_array:
-        labels = labels_beside(name, len(table))
-        if labels is None and table.notes:  # images have no last column to speak of
-            raise ValueError(f"{name} holds no labels. Name the file that does with --labels.")
-    if labels is not None:
-        data = _with_labels_from(labels, table, reading, choices.label)
-    else:
-        data = Labelled(table, table, _find_label(table, choices), inside=True)
-    if not choices.regress:
-        kept, notes = kept_markers(data.column(), data.labels.name(data.position), choices)
-        data = replace(data, kept=kept).noting(*notes)
-    return data.without_unlabelled()
-
-
-def split(data: Labelled, test_size: float, seed: int) -> tuple[Labelled, Labelled]:
+def split(n_rows: int, test_size: float, seed: int) -> tuple[np.ndarray, np.ndarray]:
     """Hold out a random share of the rows. Both parts keep the order of the file."""
-    n_test = max(1, round(test_size * len(data)))
-    if n_test >= len(data):
+    n_test = max(1, round(test_size * n_rows))
+    if n_test >= n_rows:
         raise ValueError(
-            f"Holding out {n_test} of {counted(len(data), 'row')} leaves none to train on. "
+            f"Holding out {n_test} of {counted(n_rows, 'row')} leaves none to train on. "
             f"Lower --test-size, or add rows."
         )
-    order = np.random.default_rng(seed).permutation(len(data))
-    return data.take(np.sort(order[n_test:])), data.take(np.sort(order[:n_test]))
+    order = np.random.default_rng(seed).permutation(n_rows)
+    return np.sort(order[n_test:]), np.sort(order[:n_test])
 
 
 def prepare(
@@ -116,90 +59,40 @@ def prepare(
 
     The test rows, if any, are held out by (share, seed) or read from (data, labels, reading).
     """
-    forced = {data.table.find(name) for name in choices.category}
-    if not choices.regress and not (data.inside and data.position in forced):
-        _check_classes(data)
-    train, test = split(data, *hold_out) if hold_out else (data, None)
-    columns, notes = _learn_columns(train, find_ids(data.table), forced, choices)
-    notes = [*data.table.notes, *notes]
-    positions = test_positions = [feature.position for feature in columns.features]
+    notes, classes = list(data.table.notes), None
+    is_forced = data.inside and data.position in map(data.table.find, choices.category)
+    parts = split(len(data), *hold_out) if hold_out else ()
+    labels = data.text().take(parts[0]) if parts else data.text()
+    if not choices.regress and (is_forced or not is_measurement(data, choices)):
+        classes, merges = vocabulary(labels, as_typed=choices.as_typed)
+        notes += merges
+    elif not choices.regress:
+        notes.append("The label is a measurement. If its numbers are classes, pass --category.")
+    y = None if classes is None else encode_words(labels, classes, as_typed=choices.as_typed)
+    columns, about_columns = _learn_columns(data, parts[0] if parts else None, y, choices)
+    notes += about_columns
+    files = [(data, [feature.position for feature in columns.features])]
     if test_files:
-        column = None if data.inside else choices.label
-        test, test_positions = _read_test(*test_files, columns, column)
+        test, positions = _read_test(*test_files, columns, None if data.inside else choices.label)
         test = replace(test, kept=data.kept).without_unlabelled()
         notes += [f"{test.table.source}: {note}" for note in test.table.notes if note not in notes]
-    classes = None
-    if not choices.regress:
-        classes, merges = vocabulary(train.text(), as_typed=choices.as_typed)
-        notes += merges
-        if test is not None and (new := _new_classes(test, classes, choices.as_typed)):
-            classes += new
-            notes.append(f"No training row has the test rows' label {listing(new)}.")
+        files.append((test, positions))
+    if classes is not None and (new := _new_classes(files[-1][0], classes, choices.as_typed)):
+        classes += new
+        notes.append(f"No training row has the test rows' label {listing(new)}.")
     tally: Counter = Counter()
 
-    def samples(part: Labelled, positions: list[int]) -> Samples:
+    def samples(file: Labelled, positions: list[int]) -> Samples:
         if classes is None:
-            unit = cells.shared_unit(train.text()[:1000].to_pylist())
-            y = read_numbers(part.labels, part.position, unit)
+            y = read_numbers(file.labels, file.position, shared_unit(labels[:1000].to_pylist()))
         else:
-            y = encode_words(part.text(), classes, as_typed=choices.as_typed)
-        return Samples(columns.encode(part.table, positions, tally), y, part.table.rows)
+            y = encode_words(file.text(), classes, as_typed=choices.as_typed)
+        return Samples(columns.encode(file.table, positions, tally), y, file.table.rows)
 
-    training = samples(train, positions)
-    testing = None if test is None else samples(test, test_positions)
-    return Dataset(
-        data.table.source, columns, training, testing, classes, notes + tally_notes(tally)
-    )
-
-
-def _find_label(table: Table, choices: Choices) -> int:
-    """Pick the chosen column, or one called label or target, or the last that could be a label."""
-    if choices.label is not None:
-        return table.find(choices.label)
-    ignored = {*find_ids(table), *map(table.find, choices.drop)}
-    names = [cells.loose(name) for name in table.header or ()]
-    named = [j for j, name in enumerate(names) if name in ("label", "target") and j not in ignored]
-    candidates = named or [j for j in range(table.width) if j not in ignored]
-    position = next((j for j in reversed(candidates) if not is_empty(table, j)), None)
-    if position is None:
-        raise ValueError(f"{table.source} has no column with labels in it. See --label.")
-    return position
-
-
-def _with_labels_from(name: str, table: Table, reading: Reading, column: str | None) -> Labelled:
-    def read(header: bool | None) -> Table:
-        return read_table(name, Reading(encoding=reading.encoding, header=header, phrases=True))
-
-    # A lone column of words does not show whether it has a header, but its length does.
-    labels = read(header=False)
-    words = cells.as_numbers(labels.column(labels.width - 1), ".")[1]
-    above_numbers = words[0] and not words[1:].any() and len(words) > 2
-    # An empty label takes a row away, and a header must not make up for it.
-    above_a_gap = words[0] and len(labels) > 2 and (np.diff(labels.rows[1:]) > 1).any()
-    if len(labels) > len(table) or above_numbers or (above_a_gap and read(header=None).header):
-        labels = read(header=True)
-    if len(labels) != len(table):
-        raise ValueError(
-            f"{table.source} has {counted(len(table), 'row')}, but {name} has "
-            f"{counted(len(read(header=None)), 'label')}."
-        )
-    if column is None and labels.width > 1 + len(find_ids(labels)):
-        raise ValueError(f"{name} has {labels.width} columns. Pick the labels with --label.")
-    _check_same_order(table, labels)
-    return Labelled(table, labels, _find_label(labels, Choices(column)), inside=False)
-
-
-def _check_same_order(table: Table, labels: Table) -> None:
-    """Refuse labels that have the ids of the rows, but in another order."""
-    ours, theirs = find_id(table), find_id(labels)
-    if ours is None or theirs is None:
-        return
-    wanted = cells.as_text(table.column(ours)).to_pylist()
-    given = cells.as_text(labels.column(theirs)).to_pylist()
-    if given != wanted and set(given) == set(wanted):
-        row = next(i for i, each in enumerate(given) if each != wanted[i])
-        problem = f"is {wanted[row]!r} in {table.source}. Sort both files by their ids."
-        raise labels.fault(row, theirs, problem)
+    found = [samples(*file) for file in files]
+    training, *testing = [found[0].take(part) for part in parts] or found
+    notes += tally_notes(tally)
+    return Dataset(data.table.source, columns, training, next(iter(testing), None), classes, notes)
 
 
 def _read_test(
@@ -210,51 +103,60 @@ def _read_test(
     if labels is None and label is None and table.is_array:
         labels = labels_beside(name, len(table))
     if labels is not None:
-        return _with_labels_from(labels, table, reading, column), positions
+        return with_labels_from(labels, table, reading, column), positions
     if label is None:
         raise ValueError(f"{name} has no labels. Add them, or name their file with --test-labels.")
     return Labelled(table, table, label, inside=True), positions
 
 
 def _learn_columns(
-    train: Labelled, ids: list[int], forced: set[int], choices: Choices
+    data: Labelled, train: np.ndarray | None, y: np.ndarray | None, choices: Choices
 ) -> tuple[Columns, list[str]]:
-    table = train.table
-    label = train.position if train.inside else None
+    """Learn from the rows `train`, or from all. `y` is their classes, if they have any."""
+    table = data.table if train is None else data.table.take(train)
+    label = data.position if data.inside else None
     dropped = sorted(set(map(table.find, choices.drop)))
-    if label in dropped:
-        raise ValueError(f"{table.name(train.position)} cannot be both the label and dropped.")
+    ids = chosen_ids(data.table, choices)
+    if label in dropped or (choices.id is not None and label == ids[0]):
+        role = "dropped" if label in dropped else "the id"
+        raise ValueError(f"{table.name(data.position)} cannot be both the label and {role}.")
     ids = [j for j in ids if j != label]
-    copy = None  # of labels that come from another file
-    if not train.inside and train.labels.header and table.header:
-        copy = find_names([train.labels.header[train.position]], table.names)[0]
-    ignored = {label, copy, *ids, *dropped}
+    reasons = dict.fromkeys(ids, "only tells the rows apart (see --keep)")
+    if not data.inside and data.labels.header and table.header:
+        copy = find_names([data.labels.header[data.position]], table.names)[0]
+        reasons |= {} if copy is None else {copy: "has the name of the labels"}
     wanted = dict.fromkeys(map(table.find, choices.only)) or range(table.width)
-    candidates = [j for j in wanted if j not in ignored]
-    features, notes = learn_features(table, candidates, forced, choices)
-    if dropped:
-        notes.insert(0, f"Dropped {listing([table.name(j) for j in dropped])}.")
-    if copy is not None and copy not in dropped:
-        notes.insert(0, f"Left out {table.name(copy)}, which has the name of the labels.")
-    for row_id in (j for j in ids if j not in dropped):
-        notes.insert(0, f"Left out {table.name(row_id)}, which only tells the rows apart.")
+    candidates = [j for j in wanted if j != label and j not in reasons and j not in dropped]
+    if y is not None:
+        copies = set(find_copies(table, candidates, y)) - choices.features_in(table)
+        reasons |= dict.fromkeys(sorted(copies), "only repeats the label (see --keep)")
+    features, about = learn_features(table, [j for j in candidates if j not in reasons], choices)
+    notes = [
+        f"Left out {table.name(j)}, which {reason}."
+        for j, reason in reasons.items()
+        if j not in dropped
+    ]
+    notes += [f"Dropped {listing([table.name(j) for j in dropped])}."] if dropped else []
+    notes += about
     if not features:
         advice = " ".join(notes) or "If it has several columns, pass --separator."
         raise ValueError(f"{table.source} has no feature beside the label. {advice}")
-    name = train.labels.name(train.position) if train.inside else train.labels.source
-    named = table.header is not None
+    is_unused = 0 in candidates and 0 not in [feature.position for feature in features]
+    if not ids and is_unused and names_the_rows(data.table, 0):
+        ids = [0]
     columns = Columns(
         features,
         table.width,
-        named,
-        name,
-        label,
-        ids[0] if ids else None,
-        choices.as_typed,
-        table.is_array,
-        choices.missing,
-        table.decimal,
-        table.encoding,
+        named=table.header is not None,
+        label=table.name(data.position) if data.inside else data.labels.source,
+        label_position=label,
+        id_position=ids[0] if ids else None,
+        id_name=table.header[ids[0]] if ids and table.header else None,
+        as_typed=choices.as_typed,
+        is_array=table.is_array,
+        missing=choices.missing,
+        decimal=table.decimal,
+        encoding=table.encoding,
     )
     return columns, notes
 
@@ -263,34 +165,3 @@ def _new_classes(test: Labelled, classes: list[str], as_typed: bool) -> list[str
     text = test.text()
     unknown = encode_words(text, classes, as_typed=as_typed) == len(classes)
     return vocabulary(text.filter(unknown), as_typed=as_typed)[0]
-
-
-def _check_classes(data: Labelled) -> None:
-    """Refuse labels that are all alike, seldom repeat, or are numbers that take many values."""
-    text = data.text()
-    column = f"The label column of {data.labels.source}, {data.labels.name(data.position)},"
-    if len(text.unique()) == 1:
-        raise ValueError(f"{column} has only one class, {text[0]}. Pick another with --label.")
-    values, words = cells.as_numbers(text, data.labels.decimal or ".")
-    if 2 * words.sum() > len(words):
-        if data.inside and len(text.unique()) > max(20, 0.9 * len(text)):
-            raise ValueError(
-                f"{column} looks like free text: its values seldom repeat. Pick another with "
-                "--label, or name it in --category if they are classes."
-            )
-        return
-    distinct, counts = np.unique(values[~words], return_counts=True)
-    seldom_repeat = 2 * len(distinct) > len(values)
-    if (distinct != np.round(distinct)).any():
-        continuous = len(distinct) > 12 or (seldom_repeat and len(distinct) > 3)
-    elif not data.inside:  # whole numbers in a file of their own are meant as classes
-        return
-    else:
-        thin_tails = len(distinct) > 40 and (counts == 1).mean() > 0.05
-        continuous = thin_tails or (seldom_repeat and len(distinct) > 20)
-    if continuous:
-        raise ValueError(
-            f"{column} looks continuous: it has {len(distinct):,} different numbers. Pick another "
-            "with --label, predict a number with --regress, or name it in --category if they are "
-            "classes."
-        )

@@ -1,43 +1,59 @@
-"""What a column holds: numbers, categories, dates, free text, ids or nothing."""
+"""What a column holds: numbers, categories, dates, free text or nothing."""
 
 import re
+from collections.abc import Container
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from gknn.io import cells
+from gknn.io.ids import is_code
 from gknn.io.table import Table
 
 MOST_CATEGORIES = 100  # a column with more distinct words is free text
-_ID_NAMES = {"id", "编号", "序号", "unnamed: 0", "__index_level_0__"}
+_MOST_STEPS = 25  # of a count that ends in a word
 _DATE_NAME = r"(^|[ _])(date|timestamp)($|[ _])|日期"
 
 
-def kind_of(table: Table, position: int) -> tuple[str, str]:
-    """Return what a column holds, and the unit if that is numbers typed with one."""
+def kind_of(table: Table, position: int, *, keep: bool = False) -> tuple[str, str]:
+    """Return what a column holds, and the unit if that is numbers typed with one.
+
+    With `keep`, it is numbers if at least half of it is, and else categories.
+    """
     column = table.column(position)
     if is_empty(table, position):
         return "empty", ""
     if not cells.is_plain(column):
         return "dates" if pa.types.is_temporal(column.type) else f"of type {column.type}", ""
     values, words = cells.as_numbers(column, table.decimal or ".")
-    if not words.any():
+    are_names = not keep and (position in table.nominal or is_code(table, position))
+    if not words.any() and not are_names:
         # A spreadsheet's count of days, or 20240131, is a date only by its column's name.
-        is_date = re.search(_DATE_NAME, cells.loose(table.name(position)))
+        is_date = not keep and re.search(_DATE_NAME, cells.loose(table.name(position)))
         return "dates" if is_date and np.nanmin(values) > 10_000 else "number", ""
-    found = pc.value_counts(cells.as_text(column).drop_null())
-    distinct, counts = found.field("values"), np.asarray(found.field("counts"))
-    if cells.are_dates(distinct):
+    distinct, counts = count_values(column)
+    if not keep and cells.are_dates(distinct):
         return "dates", ""
     unit = cells.shared_unit(distinct[:1000].to_pylist())
-    numeric = ~cells.as_numbers(distinct, ".", unit)[1]
-    if 2 * counts[numeric].sum() >= counts.sum() or numeric.mean() > 0.5:
-        return "number", unit
-    seldom_repeats = len(distinct) > 10 and 2 * len(distinct) > counts.sum()
-    never_repeats = len(distinct) == counts.sum() > 3
-    is_text = len(distinct) > MOST_CATEGORIES or seldom_repeats or never_repeats
-    return "free text" if is_text else "category", ""
+    values, words = cells.as_numbers(distinct, table.decimal or ".", unit)
+    if not are_names and (2 * counts[~words].sum() >= counts.sum() or words.mean() < 0.5):
+        is_whole = not (values[np.isfinite(values)] % 1).any()
+        if keep or not is_whole or not _words_belong(distinct, counts, words):
+            return "number", unit
+    is_text = len(counts) > MOST_CATEGORIES or seldom_repeat(counts)
+    never_repeats = len(counts) == counts.sum() > 3
+    return "free text" if (is_text or never_repeats) and not keep else "category", ""
+
+
+def count_values(column: pa.Array, keep: Container[str] = ()) -> tuple[pa.Array, np.ndarray]:
+    """Return the distinct cells that are not missing, as text, and how often each comes."""
+    found = pc.value_counts(cells.as_text(column, keep).drop_null())
+    return found.field("values"), np.asarray(found.field("counts"))
+
+
+def seldom_repeat(counts: np.ndarray) -> bool:
+    return len(counts) > 10 and 2 * len(counts) > counts.sum()
 
 
 def is_empty(table: Table, position: int) -> bool:
@@ -47,29 +63,12 @@ def is_empty(table: Table, position: int) -> bool:
     return all(cells.as_text(part).null_count == len(part) for part in (column[:64], column))
 
 
-def counts_rows(table: Table, position: int) -> bool:
-    """Say whether a column goes up by one from 0 or 1, row after row."""
-    column = table.column(position)
-    if len(table) < 4 or not cells.is_plain(column):
-        return False
-    parts = (cells.as_numbers(part, ".")[0] for part in (column[:4], column))
-    return all(values[0] in (0, 1) and (np.diff(values) == 1).all() for values in parts)
+def _words_belong(distinct: pa.Array, counts: np.ndarray, words: np.ndarray) -> bool:
+    """Say whether the words among whole numbers are values like them, rather than slips.
 
-
-def find_ids(table: Table) -> list[int]:
-    """Return the columns that tell the rows apart: those called id, then an unnamed first one."""
-    if table.is_array or table.width < 2:
-        return []
-    if table.header is None:
-        return [0] if counts_rows(table, 0) else []
-    named = [j for j, name in enumerate(table.header) if cells.loose(name) in _ID_NAMES]
-    if table.header[0] or not cells.is_plain(table.column(0)):
-        return named
-    text = cells.as_text(table.column(0))
-    is_index = not text.null_count and not cells.matches(text, r"-?\d*[.,]\d*[1-9]\d*").any()
-    return [*named, 0] if is_index else named
-
-
-def find_id(table: Table) -> int | None:
-    """Return the id column that `predict` copies."""
-    return next(iter(find_ids(table)), None)
+    They are if one comes back in a short scale (0, 1, 2, 3+), or if many are codes (PC 17599).
+    """
+    steps = words & (counts > 1) & cells.matches(distinct, r"[\pL\pN<>≤≥].*")
+    codes = words & cells.matches(distinct, r"\pL.*\d.*|.*\d.*\pL.*\d.*")
+    is_scale = steps.any() and len(counts) <= _MOST_STEPS and not seldom_repeat(counts)
+    return bool(is_scale or codes.sum() >= max(2, len(counts) / 20))

@@ -38,7 +38,13 @@ class Choices:
     as_typed: bool = False
     missing: Sequence[str] = ()
     not_missing: Sequence[str] = ()
+    id: str | None = None
+    keep: Sequence[str] = ()  # features, whatever they look like
     only: Sequence[str] = ()  # if any, the other columns are no features
+
+    def features_in(self, table: "Table") -> set[int]:
+        """Return the columns that the user has asked for, which no guess may leave out."""
+        return set(map(table.find, [*self.keep, *self.category, *self.only]))
 
 
 @dataclass(frozen=True)
@@ -54,6 +60,7 @@ class Table:
     separator: str | None = None
     encoding: str | None = None  # unless it is Unicode
     nominal: tuple[int, ...] = ()  # the columns that the file declares to be categories
+    index: tuple[int, ...] = ()  # and those that were a data frame's index
     # The numbers of the records that are not in `rows`, because all their cells are empty.
     empty_rows: np.ndarray = field(default_factory=lambda: np.zeros(0, int))
 
@@ -105,13 +112,18 @@ class Table:
         advice = " below its header. If that row is data, pass --no-header" if self.header else ""
         return ValueError(f"{self.source} has no rows{advice}.")
 
-    def fault(self, row: int, position: int, problem: str) -> ValueError:
-        """Return an error that points at one cell and quotes it."""
-        cell = shortened(str(self.column(position)[row].as_py()))
-        name = f" ({self.header[position]})" if self.header and self.header[position] else ""
-        return ValueError(
-            f"{self.source}, row {self.rows[row]}, column {position + 1}{name}: {cell!r} {problem}"
-        )
+    def fault(
+        self, row: int, position: int, problem: str, others: Sequence[tuple[int, int]] = ()
+    ) -> ValueError:
+        """Return an error that points at one cell and quotes it, and likewise at `others`."""
+
+        def quoted(row: int, position: int) -> str:
+            cell = shortened(str(self.column(position)[row].as_py()))
+            name = f" ({self.header[position]})" if self.header and self.header[position] else ""
+            return f"row {self.rows[row]}, column {position + 1}{name}: {cell!r}"
+
+        more = f" So too {'; '.join(quoted(*cell) for cell in others)}." if others else ""
+        return ValueError(f"{self.source}, {quoted(row, position)} {problem}{more}")
 
 
 def join(parts: Sequence[Table]) -> Table:

@@ -17,11 +17,21 @@ _PARQUET_CELLS = 1 << 20  # in a batch
 MOST_LIBSVM_COLUMNS, MOST_LIBSVM_CELLS = 100_000, 1 << 28
 
 
-def from_arrow(cells: pa.Table, source: str, first_row: int = 1) -> Table:
-    """Return typed columns, as Parquet files and data frames have them, as a table."""
+def from_arrow(cells: pa.Table, source: str, first_row: int = 1, total: int = 0) -> Table:
+    """Return typed columns as a table. They may be one batch out of `total` rows."""
     columns, names = list(map(_decoded, cells.columns)), cells.column_names
     rows = np.arange(first_row, first_row + len(cells))
-    return Table(source, pa.table(columns, names), rows, distinct_names(names))
+    index = []
+    for level in (cells.schema.pandas_metadata or {}).get("index_columns", ()):
+        if level in names:
+            index.append(names.index(level))
+        elif isinstance(level, dict) and level["name"] is not None:  # a range, which is not stored
+            steps = range(level["start"], level["stop"], level["step"])
+            if len(steps) == (total or len(cells)):  # else rows were removed since
+                index.append(len(names))
+                names.append(str(level["name"]))
+                columns.append(pa.array(steps.start + steps.step * (rows - 1)))
+    return Table(source, pa.table(columns, names), rows, distinct_names(names), index=tuple(index))
 
 
 def read_parquet(stream: IO[bytes], source: str) -> Iterator[Table]:
@@ -32,7 +42,7 @@ def read_parquet(stream: IO[bytes], source: str) -> Iterator[Table]:
         yield from_arrow(file.read(), source)
     first_row = 1
     for batch in file.iter_batches(max(1024, _PARQUET_CELLS // max(1, len(file.schema_arrow)))):
-        yield from_arrow(pa.table(batch), source, first_row)
+        yield from_arrow(pa.table(batch), source, first_row, file.metadata.num_rows)
         first_row += len(batch)
 
 

@@ -15,6 +15,9 @@ ABC = ["a", "b", "c"]
         ("-k 4 --scale none", None, {"n_neighbors": 4}),
         ("--scale zscore --weights distance", StandardScaler(), {"weights": "distance"}),
         ("--metric Manhattan", MinMaxScaler(), {"metric": "manhattan"}),
+        ("--metric cosine", None, {"metric": "cosine"}),
+        ("--metric canberra", None, {"metric": "canberra"}),
+        ("--metric cosine --scale minmax", MinMaxScaler(), {"metric": "cosine"}),
     ],
 )
 def test_evaluate_agrees_with_scikit_learn(cli, frames, backend, options, scaler, parameters):

@@ -6,6 +6,8 @@ import numpy as np
 import pandas as pd
 import pyarrow.csv
 import pytest
+from scipy.special import expit
+from scipy.stats import zscore
 from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 from sklearn.preprocessing import MinMaxScaler
 
@@ -37,6 +39,24 @@ def test_predictions_shares_and_neighbours_are_scikit_learns(cli, frames, backen
     assert np.allclose(got.filter(like="proba"), oracle.predict_proba(Q))
     assert np.array_equal(got.filter(like="neighbor"), rows + 2)  # the header is row 1
     assert np.allclose(got.filter(like="distance"), distances)
+
+
+@pytest.mark.parametrize("scale", ["zscore", "sigmoid"])
+def test_one_hot_columns_stay_0_and_1(cli, frames, scale):
+    train = frames[0].assign(coat=["wool"] * 3 + ["fur"] * 197)
+    train.to_csv("train.csv", index=False)
+    scores = zscore(train[ABC].to_numpy())
+    X = np.c_[expit(scores) if scale == "sigmoid" else scores, pd.get_dummies(train.coat)]
+    cli(f"fit train.csv --label kind --scale {scale} -o m.gknn")
+    assert np.array_equal(np.load("m.gknn")["rows"][:, 3:], X[:, 3:])
+
+    oracle = KNeighborsClassifier().fit(X, train.kind)
+    got = table(cli("predict m.gknn train.csv --neighbors"))
+    assert np.allclose(got.filter(like="distance"), oracle.kneighbors(X)[0])
+    model = gknn.load("m.gknn")
+    assert model.predict(model.columns_.transform(train)).tolist() == oracle.predict(X).tolist()
+    tuned = cli(f"tune train.csv --label kind --scale {scale} --max-k 5 --json").json
+    assert tuned["scores"][4]["accuracy"] == oracle.score(None, train.kind)
 
 
 def test_regression_to_parquet(cli, frames):

@@ -1,6 +1,7 @@
 import pytest
 
-from gknn.io.dataset import prepare, read_labelled
+from gknn.io.dataset import prepare
+from gknn.io.labels import read_labelled
 from gknn.io.table import Choices, Reading
 
 

@@ -137,7 +137,7 @@ def test_labels_that_are_no_classes_are_refused(read):
     rng = np.random.default_rng(0)
     for values in [rng.normal(size=8), rng.normal(size=500).round(1), rng.poisson(900, 3000)]:
         with pytest.raises(ValueError, match=r"looks continuous.*--label.*--regress"):
-            read(with_column("y", values), label="y")
+            read(with_column("y", values), drop=["kind"])
         assert read(with_column("y", values), label="y", regress=True).train.y.tolist() == list(
             values
         )
@@ -274,3 +274,78 @@ def test_a_header_does_not_stand_in_for_an_empty_label(read, tmp_path):
     labels.write_text("kind\nx\ny\nx\n\ny\nx\n")
     with pytest.raises(ValueError, match=r"6 rows, but .* 5 labels"):
         read("a\n1.5\n2.5\n3.5\n4.5\n5.5\n6.5\n", labels=labels)
+
+
+def test_a_chosen_label_that_is_surely_a_measurement_is_predicted_as_one(read):
+    rng = np.random.default_rng(0)
+    prices = rng.poisson(900, 300) * 250
+    for values in [rng.normal(size=50), prices]:
+        data = read(with_column("y", values), label="y")
+        assert (data.classes, data.train.y.tolist()) == (None, list(values))
+        assert "is a measurement" in data.notes[0]
+    for name, values in [("y", prices // 250), ("zip code", prices)]:
+        with pytest.raises(ValueError, match="looks continuous"):
+            read(with_column(name, values), label=name)
+
+
+@pytest.mark.parametrize(
+    ("last", "doubt"),
+    [
+        (["see Ann", "late"] * 3 + [""] * 252, "only 6 of its 258 cells are filled"),
+        ([f"car {'o' * (i % 301)}" for i in range(392)], "301 different values in 392 rows"),
+        ([f"2024-01-0{i % 3 + 1}" for i in range(30)], "it holds dates"),
+    ],
+)
+def test_a_doubtful_last_column_is_the_label_only_by_name(read, last, doubt):
+    text = "x,origin,last\n" + "".join(f"{i / 7},{i % 4},{cell}\n" for i, cell in enumerate(last))
+    with pytest.raises(ValueError, match=rf"{doubt}.*--label \(such as .*origin\)"):
+        read(text)
+    assert read(text, label="last").columns.label == "last"
+
+
+def test_a_copy_of_the_label_is_left_out_where_chance_cannot_explain_it(read):
+    def fruit(n_rows):
+        kinds = ["1,fig", "2,lime", "3,plum"] * n_rows
+        return "code,name,mass\n" + "".join(f"{kinds[i]},{50 + i % 4}\n" for i in range(n_rows))
+
+    for label, copy in [("name", "code"), ("code", "name")]:
+        data = read(fruit(12) + ",fig,50\n", label=label)
+        assert data.columns.encoded_names == ["mass"]
+        assert f"Left out {copy}, which only repeats the label (see --keep)." in data.notes
+    for text, choices in [
+        (fruit(12), {"keep": ["code"]}),
+        (fruit(12), {"drop": ["mass"]}),
+        (fruit(4), {}),
+        (fruit(12) + "1,plum,50\n", {}),
+    ]:
+        assert read(text, label="name", **choices).columns.features[0].name == "code"
+
+
+@pytest.mark.parametrize(
+    "values", ["2 3 4 5more", "0 1 2 3+", "2 4 more", "<1 1 2 3 4 5 6 7 8 9 10 11 12 >12"]
+)
+def test_a_count_with_a_word_that_repeats_is_a_category(read, values):
+    feature = read(with_column("n", values.split() * 3)).columns.features[1]
+    assert feature.categories == sorted(values.split())
+
+
+def test_codes_that_are_mostly_digits_are_free_text(read):
+    tickets = [*range(347000, 347200, 7), "PC 17599", "A/5 21171", "STON/O2. 3101282", "LINE"]
+    assert read(with_column("Ticket", tickets)).notes == ["Left out Ticket (free text)."]
+
+
+@pytest.mark.parametrize(
+    "values", [[1.5, 2.5, "none"] * 3, [1, 2, "-"] * 3, [*range(18, 70), "unknown", "unknown"]]
+)
+def test_a_word_that_repeats_among_measurements_is_still_an_error(read, values):
+    with pytest.raises(ValueError, match=r"is not a number.*--missing"):
+        read(with_column("n", values))
+
+
+@pytest.mark.parametrize("hold_out", [None, (0.5, 0), (0.5, 1)])
+def test_one_message_lists_every_column_with_a_stray_word(read, hold_out):
+    rows = [[i / 2, i / 4, i / 8, "ab"[i % 2]] for i in range(12)]
+    rows[1][0], rows[6][1], rows[11][2] = "one", "two", "three"
+    text = pd.DataFrame(rows, columns=list("pqry")).to_csv(index=False)
+    with pytest.raises(ValueError, match=r"\(p\): 'one'.*\(q\): 'two'.*row 13, .*\(r\): 'three'"):
+        read(text, hold_out=hold_out)
