@@ -102,6 +102,18 @@ def test_names_are_drawn_letter_for_letter():
     assert all(f">{name}<" in svg.getvalue() for name in [*names, *classes[:2], "a b"])
 
 
+def test_long_names_stay_whole_and_beside_their_own_axes():
+    names = [f"{word}_CONCAVE_POINTS_MEASURED_AT_DAWN" for word in ["WORST", "MEAN", "MOST"]]
+    names += ["How satisfied are you with the service?", "HorizontalDistanceToHydrology"]
+    axes = plot.pairs(np.c_[X, X[:, :2]], y, names=names)
+    axes[0, 0].figure.draw_without_rendering()
+    labels = [ax.xaxis.label for ax in axes[-1]] + [ax.yaxis.label for ax in axes[:, 0]]
+    boxes = [label.get_window_extent() for label in labels]
+    assert all(box.count_overlaps(boxes) == 1 for box in boxes)
+    letters = ["".join(text.split()) for text in names[:-1] + names[1:]]
+    assert ["".join(label.get_text().split()) for label in labels] == letters
+
+
 def test_chinese_is_drawn_in_a_font_that_has_it():
     if not any(text._letters(font.fname, {"密"}) for font in text._installed_fonts()):
         pytest.skip("no Chinese font is installed")

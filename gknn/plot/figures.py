@@ -10,9 +10,10 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from gknn.backends import as_array, to_host
 from gknn.plot.scene import Scene
-from gknn.plot.text import add_notes
+from gknn.plot.text import add_notes, axis_label
 
 Names = Sequence[str] | None
+_ROOM_IN_GRID = 18  # letters that fit along one of its axes
 _CIRCLE: dict[str, Any] = {"s": 150, "facecolors": "none", "edgecolors": "black"}
 
 
@@ -52,9 +53,9 @@ def pairs(
         scene.scatter(ax, features[column], features[row + 1], scene.dot_size / n**0.5)
         ax.locator_params(nbins=4)
         if row == n - 1:
-            ax.set_xlabel(scene.names[features[column]], **style)
+            ax.set_xlabel(axis_label(scene.names[features[column]], _ROOM_IN_GRID), **style)
         if column == 0:
-            ax.set_ylabel(scene.names[features[row + 1]], **style)
+            ax.set_ylabel(axis_label(scene.names[features[row + 1]], _ROOM_IN_GRID), **style)
     scene.legend(axes[0, -1], style, beside=n == 1)
     add_notes(axes[-1, 0], scene.notes, style, across_figure=n > 1)
     return axes
@@ -175,8 +176,8 @@ def _like_training(model: Any, points: np.ndarray) -> Any:
 
 def _finish(ax: Axes, scene: Scene, features: list[int], title: str) -> Axes:
     style = scene.style(features, title)
-    ax.set_xlabel(scene.names[features[0]], **style)
-    ax.set_ylabel(scene.names[features[1]], **style)
+    ax.set_xlabel(axis_label(scene.names[features[0]]), **style)
+    ax.set_ylabel(axis_label(scene.names[features[1]]), **style)
     ax.set_title(title, **style)
     scene.legend(ax, style)
     add_notes(ax, scene.notes, style)

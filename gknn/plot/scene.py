@@ -33,7 +33,7 @@ class Scene:
                 f"y must have a label for each of {n_rows} rows, not shape {labels.shape}."
             )
         default = getattr(X, "columns", [f"feature {j + 1}" for j in range(width)])
-        self.names = [caption(name) for name in (default if names is None else names)]
+        self.names = list(map(str, default if names is None else names))
         self.classes, self.codes, counts = np.unique(
             labels, return_inverse=True, return_counts=True
         )
@@ -68,7 +68,7 @@ class Scene:
             raise ValueError("A scatter plot needs at least 2 features.")
         if others := np.delete(self.names, among).tolist():
             more = f" and {len(others) - 2:,} more" if len(others) > 2 else ""
-            self.notes.append(f"Not drawn: {', '.join(others[:2])}{more}.")
+            self.notes.append(f"Not drawn: {', '.join(map(caption, others[:2]))}{more}.")
         if width <= most:
             return among
         values = self.X[self.sample][:, among].astype(np.float64)

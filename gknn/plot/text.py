@@ -1,5 +1,6 @@
 """Draws users' words as they are: never as mathematics, and in a font that has their letters."""
 
+import textwrap
 import unicodedata
 import warnings
 from collections.abc import Iterable
@@ -13,13 +14,22 @@ from matplotlib.axes import Axes
 from matplotlib.text import Text
 
 _LONGEST_NAME = 28
+_KEEP_TABS: dict[str, Any] = {"expand_tabs": False, "replace_whitespace": False}
 
 
-def caption(name: Any) -> str:
-    """Return a column's or a class's name on one line, short enough for an axis or a legend."""
+def caption(name: Any, most: int = _LONGEST_NAME) -> str:
+    """Return a column's or a class's name on one line, without its middle if it is too long."""
     text = "".join(" " if unicodedata.category(c) == "Cc" else c for c in str(name))
-    half = _LONGEST_NAME // 2
-    return text if len(text) <= _LONGEST_NAME else f"{text[: half - 1]}…{text[-half:]}"
+    return text if len(text) <= most else f"{text[: most // 2 - 1]}…{text[-(most // 2) :]}"
+
+
+def axis_label(name: Any, room: int = 36) -> str:
+    """Return a name in a few lines, each about as long as `room` Latin letters."""
+    if any(unicodedata.east_asian_width(letter) in "WF" for letter in str(name)):
+        room //= 2
+    # Lines may also end after an underscore, where a tab waits until they are cut.
+    lines = textwrap.wrap(caption(name, 3 * room).replace("_", "_\t"), room, **_KEEP_TABS)
+    return "\n".join(lines).replace("\t", "")
 
 
 def literal(texts: Iterable[str]) -> dict[str, Any]:
