@@ -1,5 +1,6 @@
 """Learns, from the training rows, how each column becomes a feature."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 
 import numpy as np
@@ -20,20 +21,26 @@ def learn_features(
     features, left_out = [], []
     notes: list[str] = []
     forced, kept = (set(map(table.find, names)) for names in (choices.category, choices.keep))
+    doubts = defaultdict(list)  # the columns that each note is about
     for position in positions:
+        name = table.name(position)
         if position in forced and not is_empty(table, position):
-            features.append(_learn_categories(table, position, choices, notes))
+            kind, unit = "category", ""
+        elif table.is_array:
+            features.append(Feature(name, position))
             continue
-        if table.is_array:
-            features.append(Feature(table.name(position), position))
-            continue
-        kind, unit = kind_of(table, position, keep=position in kept)
+        else:
+            kind, unit = kind_of(table, position, keep=position in kept)
         if kind == "number":
             features.append(_learn_numbers(table, position, unit, notes))
         elif kind == "category":
-            features.append(_learn_categories(table, position, choices, notes))
+            markers, about = kept_markers(table.column(position), choices)
+            features.append(_learn_categories(table, position, markers, choices.as_typed, notes))
+            for note in about:
+                doubts[note].append(name)
         elif kind != "empty" or (table.header and table.header[position]):
-            left_out.append(f"{table.name(position)} ({kind})")
+            left_out.append(f"{name} ({kind})")
+    notes += [note.format(listing(names)) for note, names in doubts.items()]
     if left_out:
         notes.append(f"Left out {listing(left_out)}.")
     if encoded := [f"{f.name} ({len(f.categories)})" for f in features if f.categories]:
@@ -55,16 +62,16 @@ def _learn_numbers(table: Table, position: int, unit: str, notes: list[str]) -> 
     return Feature(name, position, float(np.nanmedian(values)), unit=unit)
 
 
-def _learn_categories(table: Table, position: int, choices: Choices, notes: list[str]) -> Feature:
-    name, column, as_typed = table.name(position), table.column(position), choices.as_typed
-    kept, doubts = kept_markers(column, name, choices)
-    text = cells.as_text(column, kept).drop_null()
+def _learn_categories(
+    table: Table, position: int, markers: list[str], as_typed: bool, notes: list[str]
+) -> Feature:
+    name, text = table.name(position), cells.as_text(table.column(position), markers).drop_null()
     words, merges = vocabulary(text, as_typed=as_typed)
     if len(words) > MOST_FORCED_CATEGORIES:
         raise ValueError(
             f"{name} has {len(words):,} categories, and the limit is {MOST_FORCED_CATEGORIES:,}. "
             "Group them, or --drop the column."
         )
-    notes += doubts + merges
+    notes += merges
     commonest = np.bincount(encode_words(text, words, as_typed=as_typed)).argmax()
     return Feature(name, position, words[commonest], words)

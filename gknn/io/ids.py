@@ -58,12 +58,6 @@ def chosen_ids(table: Table, choices: Choices) -> list[int]:
     return given + [j for j in find_ids(table) if j not in settled]
 
 
-def names_the_rows(table: Table, position: int) -> bool:
-    """Say whether every row has its own value in a column, as with file names or times."""
-    column = table.column(position)
-    return cells.has_text(column) and pc.count_distinct(cells.as_text(column)).as_py() == len(table)
-
-
 def _named_first(table: Table, positions: list[int]) -> list[int]:
     return sorted(dict.fromkeys(positions), key=lambda j: _is_called(table, j, f"|{_INDEX}"))
 

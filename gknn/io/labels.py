@@ -70,8 +70,9 @@ def read_labelled(name: str, labels: str | None, reading: Reading, choices: Choi
     else:
         data = Labelled(table, table, _find_label(table, choices), inside=True)
     if not choices.regress:
-        kept, notes = kept_markers(data.column(), data.labels.name(data.position), choices)
-        data = replace(data, kept=kept).noting(*notes)
+        kept, notes = kept_markers(data.column(), choices)
+        name = data.labels.name(data.position)
+        data = replace(data, kept=kept).noting(*(note.format(name) for note in notes))
     return data.without_unlabelled()
 
 
@@ -142,8 +143,8 @@ def is_measurement(data: Labelled, choices: Choices) -> bool:
         continuous = data.inside and (thin_tails or (are_rare and len(distinct) > 20))
     if not continuous:
         return False
-    # Classes are numbered closely, and prices are not.
-    are_spread = np.ptp(distinct) > 10 * len(distinct) and not is_code(data.labels, data.position)
+    # Classes are numbered in turn, while measurements skip many numbers.
+    are_spread = np.ptp(distinct) > 1.5 * len(distinct) and not is_code(data.labels, data.position)
     if data.inside and choices.label is not None and (has_fractions or are_spread):
         return True
     raise ValueError(
@@ -202,7 +203,7 @@ def _doubt(table: Table, position: int, choices: Choices) -> str | None:
     column = table.column(position)
     if not cells.has_text(column):
         return f"it is of type {column.type}"
-    distinct, counts = count_values(column, kept_markers(column, "", choices)[0])
+    distinct, counts = count_values(column, kept_markers(column, choices)[0])
     if 2 * counts.sum() < len(table):
         return f"only {counts.sum():,} of its {len(table):,} cells are filled"
     if cells.are_dates(distinct):

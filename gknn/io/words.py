@@ -11,18 +11,18 @@ from gknn.io.cells import MISSING, as_numbers, as_text, is_stored_number, loose,
 from gknn.io.table import Choices, listing
 
 
-def kept_markers(column: pa.Array, name: str, choices: Choices) -> tuple[list[str], list[str]]:
+def kept_markers(column: pa.Array, choices: Choices) -> tuple[list[str], list[str]]:
     """Return the markers of a missing cell that are words in this column, and notes on doubts.
 
-    They are those that the user has named, and NA if most other cells are codes such as EU and AS.
+    They are those that the user has named, and NA if most other words are codes such as EU and AS.
+    Each note has {} in place of the column's name.
     """
     if is_stored_number(column):
         return [], []
-    found = pc.value_counts(column)
-    typed, counts = as_text(found.field("values"), keep=MISSING), np.asarray(found.field("counts"))
+    typed = as_text(column.unique(), keep=MISSING).unique()
     words = as_text(typed)
     is_code = np.asarray(pc.match_substring_regex(words, "^[A-Z]{2}$").fill_null(False))
-    mostly_codes = 2 * counts[is_code].sum() > counts[np.asarray(words.is_valid())].sum()
+    mostly_codes = 2 * is_code.sum() > len(words) - words.null_count
     present = set(typed.to_pylist())
     settled = {"?", *choices.missing, *choices.not_missing}
     doubtful = [word for word in MISSING if word not in settled and word in present]
@@ -31,9 +31,9 @@ def kept_markers(column: pa.Array, name: str, choices: Choices) -> tuple[list[st
         kept.append("NA")
     for word in doubtful if as_numbers(words, ".")[1].any() else ():
         notes.append(
-            f"Read {word} in {name} as a code like the others. If it is not, pass --missing {word}."
+            f"Read {word} in {{}} as a code like the others. If it is not, pass --missing {word}."
             if word in kept
-            else f"Read {word} in {name} as missing. If it is not, pass --not-missing {word}."
+            else f"Read {word} in {{}} as missing. If it is not, pass --not-missing {word}."
         )
     return kept, notes
 

@@ -60,6 +60,7 @@ SHUFFLED = np.random.default_rng(0).permutation(30) + 500
         (None, SHUFFLED, True),
         ("Patient", RISING - RISING // 4, True),
         ("file", [f"{'o' * i}.png" for i in range(30)], True),
+        ("X1", [f"FD{letter}15" for letter in "ABCDEFGHIJKLMNOPQRSTA"], True),
         ("patient_id", SHUFFLED // 2, True),
         (None, RISING // 2, False),
         (None, RISING + 0.5, False),

@@ -96,6 +96,7 @@ def test_rows_without_a_label_are_left_out_and_counted(read):
         ("NA EU AS", {}, "AS EU NA", "--missing NA."),
         ("NA EU AS other", {}, "AS EU NA other", "--missing NA."),
         ("NA EU AS", {"missing": ["NA"]}, "AS EU", None),
+        ("NA TA TA TA Gd Fa", {}, "Fa Gd TA", "--not-missing NA."),
         ("NA EMEA APAC", {}, "APAC EMEA", "--not-missing NA."),
         ("NA EMEA APAC", {"not_missing": ["NA"]}, "APAC EMEA NA", None),
         ("null EU AS", {"not_missing": ["null"]}, "AS EU null", None),
@@ -108,7 +109,7 @@ def test_when_na_is_a_word(read, words, choices, kept, advice):
     as_label = read(text, label="region", **choices)
     as_feature = read(text, category=["region"], **choices)
     assert as_label.classes == as_feature.columns.features[1].categories == kept.split()
-    assert len(as_label.train.y) == 3 * len(as_label.classes)
+    assert len(as_label.train.y) == 3 * sum(word in kept.split() for word in words.split())
     for data in (as_label, as_feature):
         given = [note.partition(" pass ")[2] for note in data.notes if " pass " in note]
         assert given == ([advice] if advice else [])
@@ -279,11 +280,11 @@ def test_a_header_does_not_stand_in_for_an_empty_label(read, tmp_path):
 def test_a_chosen_label_that_is_surely_a_measurement_is_predicted_as_one(read):
     rng = np.random.default_rng(0)
     prices = rng.poisson(900, 300) * 250
-    for values in [rng.normal(size=50), prices]:
+    for values in [rng.normal(size=50), prices, rng.exponential(200, 900).astype(int)]:
         data = read(with_column("y", values), label="y")
         assert (data.classes, data.train.y.tolist()) == (None, list(values))
         assert "is a measurement" in data.notes[0]
-    for name, values in [("y", prices // 250), ("zip code", prices)]:
+    for name, values in [("y", rng.integers(200, size=600)), ("zip code", prices)]:
         with pytest.raises(ValueError, match="looks continuous"):
             read(with_column(name, values), label=name)
 
