@@ -151,7 +151,9 @@ def _help(name: str, description: str) -> dict[str, Any]:
 
 def _data(parser: Any) -> None:
     parser.add_argument(
-        "data", metavar="DATA", help="delimited text, Excel, Parquet, .npy, .npz or IDX"
+        "data",
+        metavar="DATA",
+        help="delimited text, Excel, Parquet, JSON Lines, ARFF, LIBSVM or an array",
     )
     add = parser.add_argument_group("columns (by name, or by number from 1)").add_argument
     add("--label", metavar="COLUMN", help="what to predict (label or target, else the last)")

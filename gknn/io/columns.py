@@ -74,7 +74,7 @@ class Columns:
     @classmethod
     def from_json(cls, saved: dict[str, Any]) -> "Columns":
         features = [Feature(**feature) for feature in saved["features"]]
-        return cls(**{"encoding": _first_encoding(features), **saved, "features": features})
+        return cls(**{**saved, "features": features})
 
     def transform(self, frame: Any) -> Any:
         """Return what the model takes, from a data frame, an Arrow table or a dict of columns."""
@@ -167,13 +167,6 @@ class Columns:
         if faults:
             raise table.fault(*faults[0], others=[fault[:2] for fault in faults[1:]])
         return np.ascontiguousarray(matrix)
-
-
-def _first_encoding(features: Sequence[Feature]) -> str | None:
-    """Return the encoding for a model that records none. Its queries were in one of two."""
-    words = "".join(name for feature in features for name in feature.encoded_names)
-    is_western = len(words.encode("cp1252", "ignore")) == len(words)
-    return None if words.isascii() else "cp1252" if is_western else "gb18030"
 
 
 def tally_notes(tally: Counter) -> list[str]:

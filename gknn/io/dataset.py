@@ -5,11 +5,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from gknn.io.cells import has_text, shared_unit
+from gknn.io.cells import shared_unit
 from gknn.io.columns import Columns, read_numbers, tally_notes
 from gknn.io.features import learn_features
-from gknn.io.ids import chosen_ids
-from gknn.io.kinds import is_empty
+from gknn.io.ids import chosen_ids, spare_ids
 from gknn.io.labels import Labelled, find_copies, is_measurement, with_labels_from
 from gknn.io.queries import reading_for
 from gknn.io.readers import labels_beside, read_table
@@ -142,10 +141,8 @@ def _learn_columns(
     if not features:
         advice = " ".join(notes) or "If it has several columns, pass --separator."
         raise ValueError(f"{table.source} has no feature beside the label. {advice}")
-    # A first column of names or times is no feature either, and can stand in for an id.
-    is_unused = 0 in candidates and 0 not in [*reasons, *(f.position for f in features)]
-    if not ids and is_unused and has_text(table.column(0)) and not is_empty(table, 0):
-        ids = [0]
+    taken = {*reasons, *(feature.position for feature in features)}
+    ids = ids or spare_ids(table, [j for j in candidates if j not in taken])
     columns = Columns(
         features,
         table.width,

@@ -7,7 +7,7 @@ import numpy as np
 
 from gknn.io import cells
 from gknn.io.columns import Feature
-from gknn.io.kinds import is_empty, kind_of
+from gknn.io.kinds import kind_of
 from gknn.io.table import Choices, Table, listing
 from gknn.io.words import encode_words, kept_markers, vocabulary
 
@@ -24,7 +24,7 @@ def learn_features(
     doubts = defaultdict(list)  # the columns that each note is about
     for position in positions:
         name = table.name(position)
-        if position in forced and not is_empty(table, position):
+        if position in forced and not table.is_empty(position):
             kind, unit = "category", ""
         elif table.is_array:
             features.append(Feature(name, position))

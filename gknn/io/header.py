@@ -58,7 +58,8 @@ def find_layout(rows: Sequence[Row], reading: Reading, source: str) -> Layout:
             f"{source}, row {number} mixes names and numbers, so it may be the header or a row of "
             f"data with a stray word: {', '.join(below[first][:8])}. Pass --header or --no-header."
         )
-    titles = sum(map(any, rows[: number - 1]))
+    # With no header, a row of empty cells at the top may have been meant as a record.
+    titles = sum(any(row) or (len(row) > 1 and not has_header) for row in rows[: number - 1])
     notes = (f"Skipped {counted(titles, 'row')} above the table.",) if titles else ()
     if not has_header:
         return Layout(number - 1, sample.width, None, notes)

@@ -1,6 +1,7 @@
 """Finds the columns that only tell the rows apart. None is a feature, and `predict` copies one."""
 
 import re
+from collections.abc import Sequence
 
 import numpy as np
 import pyarrow.compute as pc
@@ -12,8 +13,9 @@ from gknn.io.table import Choices, Table
 _INDEX = "unnamed 0|index level 0"  # as pandas calls one that has no name
 _ALWAYS_ID = f"id|编号|序号|{_INDEX}"
 _ID = "(.* )?(id|uid|uuid|guid|identifier)|id .*|.*(编号|序号)"
-_CODE = f"{_ID}|(.* )?code"
-_MAYBE_ID = rf"{_CODE}|(.* )?(no|nr|num|number|key)|index|idx|row|serial|sno|(\w{{4,}}|row|doc|p)id"
+_JOINED_ID = r"(\w{4,}|row|doc|p)id"  # customerid, but also liquid
+_CODE = f"{_ID}|(.* )?(zip|(zip|post|pin|bar|(?<!of ))code)"
+_MAYBE_ID = f"{_CODE}|{_JOINED_ID}|(.* )?(no|nr|num|number|key)|index|idx|row|serial|sno"
 _AXIS = "(.* )?(x|t|time|age|hour|day|week|month|year)s?"
 
 
@@ -56,6 +58,13 @@ def chosen_ids(table: Table, choices: Choices) -> list[int]:
     given = [] if choices.id is None else [table.find(choices.id)]
     settled = {*given, *choices.features_in(table)}
     return given + [j for j in find_ids(table) if j not in settled]
+
+
+def spare_ids(table: Table, unused: Sequence[int]) -> list[int]:
+    """Return the `unused` columns that can stand in for an id: by name, or by being the first."""
+    named = [j for j in unused if _is_called(table, j, f"{_ID}|{_JOINED_ID}")]
+    found = named or [j for j in unused if j == 0]
+    return [j for j in found if cells.has_text(table.column(j)) and not table.is_empty(j)]
 
 
 def _named_first(table: Table, positions: list[int]) -> list[int]:

@@ -22,7 +22,7 @@ def kind_of(table: Table, position: int, *, keep: bool = False) -> tuple[str, st
     With `keep`, it is numbers if at least half of it is, and else categories.
     """
     column = table.column(position)
-    if is_empty(table, position):
+    if table.is_empty(position):
         return "empty", ""
     if not cells.is_plain(column):
         return "dates" if pa.types.is_temporal(column.type) else f"of type {column.type}", ""
@@ -41,9 +41,10 @@ def kind_of(table: Table, position: int, *, keep: bool = False) -> tuple[str, st
         is_whole = not (values[np.isfinite(values)] % 1).any()
         if keep or not is_whole or not _words_belong(distinct, counts, words):
             return "number", unit
-    is_text = len(counts) > MOST_CATEGORIES or seldom_repeat(counts)
     never_repeats = len(counts) == counts.sum() > 3
-    return "free text" if (is_text or never_repeats) and not keep else "category", ""
+    if keep or not (len(counts) > MOST_CATEGORIES or seldom_repeat(counts) or never_repeats):
+        return "category", ""
+    return "too many codes" if are_names else "free text", ""
 
 
 def count_values(column: pa.Array, keep: Container[str] = ()) -> tuple[pa.Array, np.ndarray]:
@@ -54,13 +55,6 @@ def count_values(column: pa.Array, keep: Container[str] = ()) -> tuple[pa.Array,
 
 def seldom_repeat(counts: np.ndarray) -> bool:
     return len(counts) > 10 and 2 * len(counts) > counts.sum()
-
-
-def is_empty(table: Table, position: int) -> bool:
-    column = table.column(position)
-    if table.is_array or not cells.is_plain(column):
-        return column.null_count == len(column)
-    return all(cells.as_text(part).null_count == len(part) for part in (column[:64], column))
 
 
 def _words_belong(distinct: pa.Array, counts: np.ndarray, words: np.ndarray) -> bool:

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from gknn.io import cells
 from gknn.io.ids import chosen_ids, find_ids, is_code
-from gknn.io.kinds import MOST_CATEGORIES, count_values, is_empty, seldom_repeat
+from gknn.io.kinds import MOST_CATEGORIES, count_values, seldom_repeat
 from gknn.io.readers import labels_beside, read_table
 from gknn.io.table import Choices, Reading, Table, counted, listing
 from gknn.io.words import kept_markers
@@ -141,11 +141,13 @@ def is_measurement(data: Labelled, choices: Choices) -> bool:
     else:  # whole numbers in a file of their own are meant as classes
         thin_tails = len(distinct) > 40 and (counts == 1).mean() > 0.05
         continuous = data.inside and (thin_tails or (are_rare and len(distinct) > 20))
-    if not continuous:
+    if not continuous or data.position in data.labels.nominal:
         return False
-    # Classes are numbered in turn, while measurements skip many numbers.
-    are_spread = np.ptp(distinct) > 1.5 * len(distinct) and not is_code(data.labels, data.position)
-    if data.inside and choices.label is not None and (has_fractions or are_spread):
+    # Classes are numbered in turn. Measurements skip many numbers, or bunch and skip some.
+    span, quartiles = np.ptp(distinct), np.percentile(values[~words], [25, 75])
+    skips = span > len(distinct) * (1 if 3 * np.ptp(quartiles) < span else 1.5)
+    are_amounts = has_fractions or (skips and not is_code(data.labels, data.position))
+    if data.inside and choices.label is not None and are_amounts:
         return True
     raise ValueError(
         f"{column} looks continuous: it has {len(distinct):,} different numbers. "
@@ -186,7 +188,7 @@ def _find_label(table: Table, choices: Choices) -> int:
     names = [cells.loose(name) for name in table.header or ()]
     named = [j for j, name in enumerate(names) if name in ("label", "target") and j not in ignored]
     candidates = named or [j for j in range(table.width) if j not in ignored]
-    position = next((j for j in reversed(candidates) if not is_empty(table, j)), None)
+    position = next((j for j in reversed(candidates) if not table.is_empty(j)), None)
     if position is None:
         raise ValueError(f"{table.source} has no column with labels in it. See --label.")
     is_meant = named or position in map(table.find, choices.category)

@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from gknn.io.columns import Columns
 from gknn.io.readers import read_batches
-from gknn.io.table import Reading, Table
+from gknn.io.table import Reading, Table, counted
 
 
 def reading_for(columns: Columns, reading: Reading) -> Reading:
@@ -41,3 +41,6 @@ def read_queries(name: str, columns: Columns, reading: Reading) -> Iterator[Tabl
             cells = batch.cells.take(pa.array(order, mask=order >= len(batch)))
             batch = replace(batch, cells=cells, rows=rows[order])
         yield batch
+    if len(empty):
+        note = f"Left out {counted(len(empty), 'empty row')} at the end."
+        yield batch.take(np.zeros(0, int)).noting(note)

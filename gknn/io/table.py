@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from gknn.io.cells import loose
+from gknn.io.cells import as_text, is_plain, loose
 
 
 @dataclass(frozen=True)
@@ -80,6 +80,12 @@ class Table:
             values = self.cells[:, position]
             return pa.array(values.astype(np.float32) if values.dtype == np.float16 else values)
         return self.cells.column(position).combine_chunks()
+
+    def is_empty(self, position: int) -> bool:
+        column = self.column(position)
+        if self.is_array or not is_plain(column):
+            return column.null_count == len(column)
+        return all(as_text(part).null_count == len(part) for part in (column[:64], column))
 
     def name(self, position: int) -> str:
         return (self.header and self.header[position]) or f"column {position + 1}"

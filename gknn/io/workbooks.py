@@ -22,7 +22,7 @@ def read_workbook(
     from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
     _check_spread(stream, source)
-    is_ods = any(_pieces(stream, "content.xml"))
+    is_ods = bool(_members(stream, "content.xml"))
     stream.seek(0)
     try:
         book = CalamineWorkbook.from_filelike(stream)

@@ -70,6 +70,7 @@ SHUFFLED = np.random.default_rng(0).permutation(30) + 500
         ("day", range(1, 31), False),
         ("amount paid", RISING**2, False),
         ("pipe ID", RISING / 4, False),
+        ("lines of code", RISING**2, False),
         ("number of rooms", RISING**2, False),
     ],
 )
@@ -91,6 +92,26 @@ def test_a_code_that_repeats_is_a_category_or_the_label(cli):
     for options, n_encoded in [("", 4), ("--keep store_id", 2)]:
         got = cli(f"fit t.csv -o m.gknn --json {options}").json
         assert (got["label"], got["n_encoded"]) == ("class_id", n_encoded)
+
+
+@pytest.mark.parametrize("name", ["zipcode", "Postcode", "ZIP", "area_code"])
+def test_a_postal_code_is_no_amount(cli, name):
+    for n_codes, n_encoded in [(3, 4), (150, 1)]:
+        rows = np.arange(300)
+        frame = pd.DataFrame({"x": rows / 7, name: 98000 + rows % n_codes, "y": rows % 2})
+        frame.to_csv("t.csv", index=False)
+        got = cli("fit t.csv -o m.gknn --json").json
+        assert got["n_encoded"] == n_encoded
+    assert got["notes"] == [f"Left out {name} (too many codes)."]
+
+
+def test_an_id_that_is_unique_only_within_a_country_is_copied(cli):
+    ids = [f"uniqueid_{i}" for i in range(120)] * 2
+    frame = pd.DataFrame({"country": ["Kenya"] * 120 + ["Rwanda"] * 120, "uniqueid": ids})
+    frame.assign(y=frame.index % 2).to_csv("t.csv", index=False)
+    assert features(cli) == ["country"]
+    lines = cli("predict m.gknn t.csv").out.split()
+    assert [line.split(",")[0] for line in lines] == ["uniqueid", *ids]
 
 
 @pytest.mark.parametrize("label", ["Survived", "Fare"])

@@ -39,6 +39,13 @@ def test_every_record_up_to_the_last_has_its_line(predict, queries, expected):
     assert predict(queries).out.split()[1:] == expected.split()
 
 
+def test_empty_records_that_get_no_line_are_counted(predict):
+    assert "Skipped 1 row above the table" in predict(",\n0,1\n10,3\n").err
+    assert "Left out 2 empty rows at the end" in predict("a,b\n0,1\n,\n,\n").err
+    assert predict("a,b\n0,1\n,\n", "--proba --neighbors -o p.parquet --json").json["n_rows"] == 1
+    assert predict("\na,b\n0,1\n\n").err == ""
+
+
 @pytest.mark.parametrize(
     ("queries", "expected"),
     [

@@ -280,7 +280,8 @@ def test_a_header_does_not_stand_in_for_an_empty_label(read, tmp_path):
 def test_a_chosen_label_that_is_surely_a_measurement_is_predicted_as_one(read):
     rng = np.random.default_rng(0)
     prices = rng.poisson(900, 300) * 250
-    for values in [rng.normal(size=50), prices, rng.exponential(200, 900).astype(int)]:
+    counts = [rng.exponential(200, n_rows).astype(int) for n_rows in (900, 9000)]
+    for values in [rng.normal(size=50), prices, *counts, counts[1][counts[1] < 900]]:
         data = read(with_column("y", values), label="y")
         assert (data.classes, data.train.y.tolist()) == (None, list(values))
         assert "is a measurement" in data.notes[0]

@@ -182,6 +182,12 @@ def test_arff_and_json_lines_are_tables(read, text, encoding):
     assert [data.classes[code] for code in data.train.y] == list("甲乙乙")
 
 
+def test_numbers_that_arff_declares_as_classes_are_classes(read):
+    codes = [str(100 * i) for i in range(30)]
+    head = f"@relation r\n@attribute x numeric\n@attribute y {{{','.join(codes)}}}\n@data\n"
+    assert read(head + "".join(f"1.5,{code}\n" for code in codes), label="y").classes == codes
+
+
 def test_libsvm_is_an_array(read):
     data = read("+1 1:0.7 2:1\n-1 1:0.5 2:-1\n")
     assert (data.train.X.tolist(), data.classes) == ([[0.7, 1], [0.5, -1]], ["-1", "1"])
