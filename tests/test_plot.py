@@ -104,7 +104,8 @@ def test_names_are_drawn_letter_for_letter():
 
 def test_long_names_stay_whole_and_beside_their_own_axes():
     names = [f"{word}_CONCAVE_POINTS_MEASURED_AT_DAWN" for word in ["WORST", "MEAN", "MOST"]]
-    names += ["How satisfied are you with the service?", "HorizontalDistanceToHydrology"]
+    question = "How satisfied are you with the food that we served, on a scale of one to five?"
+    names += [question, "HorizontalDistanceToHydrology"]
     axes = plot.pairs(np.c_[X, X[:, :2]], y, names=names)
     axes[0, 0].figure.draw_without_rendering()
     labels = [ax.xaxis.label for ax in axes[-1]] + [ax.yaxis.label for ax in axes[:, 0]]

@@ -28,7 +28,7 @@ def axis_label(name: Any, room: int = 36) -> str:
     if any(unicodedata.east_asian_width(letter) in "WF" for letter in str(name)):
         room //= 2
     # Lines may also end after an underscore, where a tab waits until they are cut.
-    lines = textwrap.wrap(caption(name, 3 * room).replace("_", "_\t"), room, **_KEEP_TABS)
+    lines = textwrap.wrap(caption(name, 5 * room).replace("_", "_\t"), room, **_KEEP_TABS)
     return "\n".join(lines).replace("\t", "")
 
 

@@ -59,6 +59,15 @@ def test_one_hot_columns_stay_0_and_1(cli, frames, scale):
     assert tuned["scores"][4]["accuracy"] == oracle.score(None, train.kind)
 
 
+def test_a_saved_model_keeps_its_own_features_and_scaling(cli):
+    # Never write this file again. It takes doc_id as a feature, and z-scores the coats of:
+    #   doc_id,mass,coat,kind / 40,0,fur,a / 77,4,fur,b / 51,3,fur,a / 60,8,wool,b
+    model = Path(__file__).with_name("version-1-zscore.gknn")
+    Path("q.csv").write_text("doc_id,mass,coat\n70,1,fur\n41,6,wool\n")
+    lines = cli("predict --neighbors", model, "q.csv").out.split()
+    assert lines[1:] == ["b,3,1.1688740796054198", "b,5,1.5671158446766746"]
+
+
 def test_regression_to_parquet(cli, frames):
     train, test = frames
     cli("fit train.csv --label a --drop kind --regress --scale none -o m.gknn")
