@@ -16,7 +16,8 @@ from gknn.io.table import Choices, Reading, counted, listing
 
 
 def reading(args: Namespace) -> Reading:
-    return Reading(args.separator, args.decimal, args.encoding, args.header, args.skip)
+    names = ("separator", "decimal", "encoding", "header", "skip", "keep_totals")
+    return Reading(**{name: getattr(args, name) for name in names})
 
 
 def read_data(args: Namespace) -> tuple[Labelled, Choices]:

@@ -177,6 +177,7 @@ def _text(parser: Any) -> None:
     add("--encoding", metavar="NAME", help="such as shift_jis or cp1251")
     add("--header", action=argparse.BooleanOptionalAction, help="whether the first row is names")
     add("--skip", type=_whole(0), metavar="N", help="how many rows are above the table")
+    add("--keep-totals", action="store_true", help="a last row that starts with Total is data")
 
 
 def _model(parser: Any) -> None:

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from gknn.io import cells
-from gknn.io.ids import marked_ids
+from gknn.io.ids import has_fractions, marked_ids
 from gknn.io.readers import blanked
 from gknn.io.table import Table, counted, find_names, listing
 from gknn.io.typed import from_arrow
@@ -123,6 +123,13 @@ class Columns:
 
         as_it_is = first_fit(has_own_id=False)
         if as_it_is and row_id not in as_it_is.features:
+            # Rows that have the label but lack the id are as wide as the other way round.
+            is_guessed = as_it_is.label is None and as_it_is.row_id not in (None, row_id)
+            if is_guessed and has_fractions(table, as_it_is.row_id or 0):
+                raise ValueError(
+                    f"{table.source} has fractions where the training file had its id. Add the "
+                    "ids, leave out the labels, or pass --id if that column is the id."
+                )
             return as_it_is
         with_id = None if row_id is None else first_fit(has_own_id=True)
         if as_it_is and with_id and table.header is None and chosen_id is None:

@@ -21,7 +21,7 @@ _AXIS = "(.* )?(x|t|time|age|hour|day|week|month|year)s?"
 
 def is_code(table: Table, position: int) -> bool:
     """Say whether a column's name, such as store_id, makes its whole numbers mere names."""
-    return _is_called(table, position, _CODE) and not _has_fractions(table, position)
+    return _is_called(table, position, _CODE) and not has_fractions(table, position)
 
 
 def marked_ids(table: Table) -> list[int]:
@@ -36,7 +36,7 @@ def marked_ids(table: Table) -> list[int]:
     named = [j for j in range(table.width) if _is_named_id(table, j)]
     index = list(table.index)
     if not table.header[0] and cells.is_plain(column := table.column(0)):
-        index += [] if cells.as_text(column).null_count or _has_fractions(table, 0) else [0]
+        index += [] if cells.as_text(column).null_count or has_fractions(table, 0) else [0]
     return _named_first(table, named + index)
 
 
@@ -83,17 +83,17 @@ def _is_named_id(table: Table, position: int) -> bool:
     if _is_called(table, position, _ALWAYS_ID) or not cells.is_plain(table.column(position)):
         return True
     leads = position == 0 and len(table.column(0).unique()) > 10
-    return (leads and not _has_fractions(table, 0)) or _tells_rows_apart(table, position)
+    return (leads and not has_fractions(table, 0)) or _tells_rows_apart(table, position)
 
 
 def _tells_rows_apart(table: Table, position: int) -> bool:
     column = table.column(position)
-    if not cells.is_plain(column) or _has_fractions(table, position):
+    if not cells.is_plain(column) or has_fractions(table, position):
         return False
     return pc.count_distinct(cells.as_text(column)).as_py() >= 0.9 * len(table)
 
 
-def _has_fractions(table: Table, position: int) -> bool:
+def has_fractions(table: Table, position: int) -> bool:
     values, _ = cells.as_numbers(table.column(position), table.decimal or ".")
     return bool((values[np.isfinite(values)] % 1).any())
 
@@ -104,7 +104,7 @@ def _numbers_the_rows(table: Table) -> bool:
     n measurements among `span` values would have about n² / 2 span pairs of equal ones.
     """
     column = table.column(0)
-    if _is_called(table, 0, _AXIS) or not cells.is_plain(column) or _has_fractions(table, 0):
+    if _is_called(table, 0, _AXIS) or not cells.is_plain(column) or has_fractions(table, 0):
         return False
     values = np.sort(cells.as_numbers(column, ".")[0])
     if not np.isfinite(values).all() or np.diff(values).min() != 1:

@@ -78,7 +78,8 @@ def read_labelled(name: str, labels: str | None, reading: Reading, choices: Choi
 
 def with_labels_from(name: str, table: Table, reading: Reading, column: str | None) -> Labelled:
     def read(header: bool | None) -> Table:
-        return read_table(name, Reading(encoding=reading.encoding, header=header, phrases=True))
+        own = Reading(encoding=reading.encoding, keep_totals=reading.keep_totals, phrases=True)
+        return read_table(name, replace(own, header=header))
 
     # A lone column of words does not show whether it has a header, but its length does.
     labels = read(header=False)

@@ -63,7 +63,7 @@ def read_batches(name: str, reading: Reading) -> Iterator[Table]:
         if getattr(error, "errno", None):  # the system's own, such as a missing file
             raise
         raise ValueError(f"{name} is cut short or damaged ({error}).") from error
-    yield _without_totals(join(held))
+    yield join(held) if reading.keep_totals else _without_totals(join(held))
 
 
 def blanked(table: Table, markers: Sequence[str]) -> Table:
@@ -104,7 +104,7 @@ def _without_totals(table: Table) -> Table:
     above = table.take(np.arange(len(table) - 1))
     if table.width == 1 or last[position] in above.column(position).to_pylist():  # a category
         return table
-    return above.noting(f"Left out the totals, row {table.rows[-1]}.")
+    return above.noting(f"Left out the totals, row {table.rows[-1]} (see --keep-totals).")
 
 
 @contextmanager

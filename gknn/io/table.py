@@ -19,6 +19,7 @@ class Reading:
     encoding: str | None = None
     header: bool | None = None
     skip: int | None = None  # rows above the table
+    keep_totals: bool = False  # a last row that starts with Total is data
     missing: tuple[str, ...] = ()  # more ways to write that a cell is missing
     usual_decimal: str | None = None  # that of the training file
     usual_encoding: str | None = None  # likewise; it holds for queries that are not Unicode

@@ -52,7 +52,12 @@ def read_json_lines(chunks: Iterator[str], source: str, _: Reading) -> Iterator[
     data = _encoded(chunks)
     with _read_as("JSON Lines", source, pa.ArrowInvalid):
         cells = pyarrow.json.read_json(data, pyarrow.json.ReadOptions(block_size=LONGEST_ROW))
-    yield from_arrow(cells, source)
+    rounded = [
+        f"Rounded the numbers in {name}, which exceed 64 bits. Put quotes around ids and labels."
+        for name, column in zip(cells.column_names, cells.columns, strict=True)
+        if column.type == pa.float64() and (np.abs(column.to_numpy()) >= 2**63).any()
+    ]
+    yield from_arrow(cells, source).noting(*rounded)
 
 
 def read_arff(chunks: Iterator[str], source: str, _: Reading) -> Iterator[Table]:

@@ -129,3 +129,22 @@ def test_libsvm_queries_are_matched_by_index(predict):
     assert result.out.split()[1:] == ["2", "3"]
     Path("m.gknn").unlink()
     assert "the training file must be one too" in predict("0 1:5 2:1\n").err
+
+
+def test_a_last_row_called_total_can_be_kept(predict):
+    queries = "firm,a,b\nShell,0,1\nEsso,4,2\nTotal,10,3\n"
+    assert "row 4 (see --keep-totals)" in predict(queries).err
+    assert predict(queries, "--keep-totals").out.split()[1:] == ["low", "mid", "high"]
+
+
+def test_labels_do_not_shift_the_features_of_rows_that_lack_the_id(predict):
+    train = "1,0.5,0\n2,0.5,0\n3,9.5,1\n4,9.5,1\n"
+    assert "where the training file had its id" in predict("9.5,1\n", train=train).err
+    assert predict("7,9.5\n").out == "id,prediction\n7,1\n"
+    assert predict("7.5,9.5\n", "--id 1").out == "id,prediction\n7.5,1\n"
+
+
+def test_a_json_id_that_is_rounded_is_reported(predict):
+    assert "Rounded the numbers in id" in predict(f'{{"id": {2**64 - 1}, "a": 0, "b": 1}}').err
+    exact = predict(f'{{"id": {2**63 - 1}, "a": 0.5, "b": 1}}')
+    assert exact == (0, f"id,prediction\n{2**63 - 1},low\n", "")

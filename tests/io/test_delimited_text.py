@@ -78,7 +78,7 @@ def test_other_encodings(read):
     assert read("x;y\n1;groß\n2;süß\n".encode("cp1252")).classes == ["groß", "süß"]
     russian = "x,y\n1,кот\n2,пёс\n".encode("cp1251")
     assert read(russian).classes == ["кот", "пёс"]
-    assert "Read as Windows-1251" in read(russian).notes[0]
+    assert "read as windows-1251" in read(russian).notes[0].lower()
     assert read("x,y\n1,ねこ\n2,いぬ\n".encode("shift_jis")).classes == ["いぬ", "ねこ"]
     assert read(russian, Reading(encoding="cp1252")).classes[0] == "êîò"
 
