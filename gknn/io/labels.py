@@ -173,7 +173,7 @@ def find_copies(table: Table, positions: Sequence[int], y: np.ndarray) -> list[i
         classes = y[np.asarray(codes.is_valid())]
         pairs = np.asarray(codes.indices.drop_null(), np.int64) * n_classes + classes
         sizes = np.unique(classes, return_counts=True)[1]
-        if len(np.unique(pairs)) == len(codes.dictionary) == len(sizes):
+        if len(np.unique(pairs)) == len(codes.dictionary) == len(sizes) == n_classes:
             # Shuffled, the column still pairs off if values stay in a class, or swap equal classes.
             ways = sum(lgamma(n + 1) for n in [*sizes, *np.bincount(sizes)])
             if ways - lgamma(len(classes) + 1) < log(0.01 / len(positions)):

@@ -318,6 +318,7 @@ def test_a_copy_of_the_label_is_left_out_where_chance_cannot_explain_it(read):
         (fruit(12), {"keep": ["code"]}),
         (fruit(12), {"drop": ["mass"]}),
         (fruit(4), {}),
+        (fruit(24).replace("3,plum", ",plum"), {}),
         (fruit(12) + "1,plum,50\n", {}),
     ]:
         assert read(text, label="name", **choices).columns.features[0].name == "code"
