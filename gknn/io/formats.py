@@ -39,6 +39,7 @@ _OTHER_TEXT = {
     ),
     "a Matrix Market file": r"%%MatrixMarket",
 }
+_JSON_ROW = r'\s*\{\s*"[^"]*"\s*:'
 _LIBSVM_ROW = r" *[-+\d.,eE]+([ \t]+(\d+|qid):[-+\d.eE]+)+[ \t]*(#.*)?$"
 _FIRST_LINES = 20
 
@@ -64,13 +65,12 @@ def text_reader(
         return read_delimited
     if name := _first_match(_OTHER_TEXT, text):
         refuse(source, name)
-    if re.match(r'\s*\{\s*"', text):
-        return typed.read_json_lines
+    lines = text.split("\n", _FIRST_LINES)[:_FIRST_LINES]
     if re.match(r"(?i)\s*(%.*\n\s*)*@relation\s", text):
         return typed.read_arff
-    lines = text.split("\n", _FIRST_LINES)[:_FIRST_LINES]
-    if any(re.match(_LIBSVM_ROW, line) for line in lines):
-        return typed.read_libsvm
+    for row, reader in [(_JSON_ROW, typed.read_json_lines), (_LIBSVM_ROW, typed.read_libsvm)]:
+        if any(re.match(row, line) for line in lines):
+            return reader
     return read_delimited
 
 

@@ -229,11 +229,12 @@ FRAME = pd.DataFrame({"x": [1.5, 2.5], "y": ["a", "b"]})
             for indent in [0, 2]
         ),
         ('{"x": 1}\n{"x": 2', "as JSON Lines"),
+        ("# Animals\n" + JSON_LINES, "as JSON Lines"),
         (ARFF + "1, silk, 甲\n", "as ARFF.*silk"),
         ("1 1:0.5\n1 2:x\n", "as LIBSVM"),
         ("1 1:0.5\n0 2000000000:1\n", "100,000 columns"),
     ],
-    ids=range(19),
+    ids=range(20),
 )
 def test_other_formats_are_refused_by_name(read, content, message):
     with pytest.raises(ValueError, match=message):
@@ -241,5 +242,5 @@ def test_other_formats_are_refused_by_name(read, content, message):
 
 
 def test_a_separator_overrules_the_format(read):
-    data = read('{"a,1,p\n{"b,2,q\n', Reading(separator=",", header=False), drop=["1"])
+    data = read('{"a":,1,p\n{"b":,2,q\n', Reading(separator=",", header=False), drop=["1"])
     assert data.train.X.tolist() == [[1], [2]]
