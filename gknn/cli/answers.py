@@ -13,7 +13,7 @@ from gknn.io.models import Contents
 
 _PLAIN_KINDS = ("KNeighborsClassifier", "KNeighborsRegressor")
 _PLAIN_ARRAYS = {
-    *("rows", "method", "centre", "spread", "targets", "labels_0", "file_rows"),
+    *("rows", *Scaling._fields, "targets", "labels_0", "file_rows"),
     *("classes_0", "classes_0_are_objects", "feature_names", "feature_names_are_objects"),
     *("unscaled_rows", "column_names"),
 }
@@ -63,7 +63,7 @@ def _directly(saved: Contents, backend: str) -> Asker:
 
     def ask(X: np.ndarray) -> Answer:
         if "centre" in arrays:
-            X = Scaling(arrays["method"].item(), arrays["centre"], arrays["spread"]).apply(X)
+            X = Scaling.from_arrays(arrays).apply(X)
         distances, rows = index.search(X, k)
         weights = vote.weigh(distances, given["weights"], given["temperature"])
         if not labels:

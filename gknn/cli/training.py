@@ -106,13 +106,9 @@ def _fitted(model: Any, data: Dataset) -> Any:
     X, y, method, one_hot = data.train.X, data.train.y, model.scale, data.columns.one_hot
     if method in (None, "minmax") or not one_hot.any():
         return model.fit(X, y)
-    learned = scaling.learn(method, lambda task: [task(X)])
-    # A sigmoid this steep rounds to exactly 0 and 1.
-    centre, spread = (0.5, 2.0**-12) if method == "sigmoid" else (0.0, 1.0)
-    learned.centre[one_hot], learned.spread[one_hot] = centre, spread
+    learned = scaling.learn(method, lambda task: [task(X)]).leaving(one_hot)
     state = model.set_params(scale=None).fit(learned.apply(X), y).export_state()
-    state |= {name: np.asarray(value) for name, value in learned._asdict().items()}
-    return model.set_params(scale=method).restore_state(state)
+    return model.set_params(scale=method).restore_state(state | learned.arrays())
 
 
 def _check_options(metric: str, weights: str, scale: str) -> None:

@@ -4,7 +4,7 @@ Sums are exact: each term is rounded, on its own, to a fixed-point integer, and 
 in any order and on any backend.
 """
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from fractions import Fraction
 from functools import partial, reduce
 from typing import Any, NamedTuple
@@ -32,19 +32,37 @@ class Scaling(NamedTuple):
     method: str
     centre: np.ndarray
     spread: np.ndarray
+    plain_columns: np.ndarray | None = None  # marks those left as they are, such as one-hot ones
+
+    @classmethod
+    def from_arrays(cls, arrays: Mapping[str, np.ndarray]) -> "Scaling":
+        given = {name: np.array(arrays[name]) for name in cls._fields[1:] if name in arrays}
+        return cls(arrays["method"].item(), **given)
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        fields = self._asdict().items()
+        return {name: np.asarray(value) for name, value in fields if value is not None}
+
+    def leaving(self, columns: np.ndarray | None) -> "Scaling":
+        """Return this scaling, but with the marked `columns` left as they are."""
+        if columns is None:
+            return self
+        centre, spread = np.where(columns, 0.0, self.centre), np.where(columns, 1.0, self.spread)
+        return Scaling(self.method, centre, spread, columns)
 
     def apply(self, rows: Array) -> Array:
         """Return `rows` scaled, in float64, where they are."""
         xp, varies = namespace(rows), self.spread > 0
         centre, spread = move(self.centre, xp), move(np.where(varies, self.spread, np.inf), xp)
         height = move(varies.astype(np.float64), xp)
-        scaled = xp.empty(rows.shape)
+        scaled, is_curved = xp.empty(rows.shape), move(self._is_curved(), xp)
         with np.errstate(over="ignore", under="ignore"):
             for piece in pieces(rows):
                 scores = (widen(rows[piece]) - centre) / spread
                 if self.method == "sigmoid":
                     # A GPU's exp has other last bits, which would part a row from its own copy.
-                    scores = height / (1.0 + move(np.exp(to_host(-scores)), xp))
+                    curve = height / (1.0 + move(np.exp(to_host(-scores)), xp))
+                    scores = xp.where(is_curved, curve, scores)
                 scaled[piece] = scores + 0.0
         return scaled
 
@@ -52,11 +70,17 @@ class Scaling(NamedTuple):
         """Return the rows that `apply` maps to `scaled`, but for rounding."""
         xp, scores = namespace(scaled), widen(scaled)
         if self.method == "sigmoid":
-            scores = xp.where(move(self.spread > 0, xp), scores, 0.5)
-            if bool(((scores <= 0) | (scores >= 1)).any()):
+            is_curved = move(self._is_curved() & (self.spread > 0), xp)
+            curve = xp.where(is_curved, scores, 0.5)
+            if bool(((curve <= 0) | (curve >= 1)).any()):
                 raise ValueError("Only values strictly between 0 and 1 have an inverse sigmoid.")
-            scores = xp.log(scores / (1.0 - scores))
+            scores = xp.where(is_curved, xp.log(curve / (1.0 - curve)), scores)
         return scores * move(self.spread, xp) + move(self.centre, xp)
+
+    def _is_curved(self) -> np.ndarray:
+        return (
+            np.ones(len(self.centre), bool) if self.plain_columns is None else ~self.plain_columns
+        )
 
 
 def learn(method: str, over_blocks: OverBlocks) -> Scaling:

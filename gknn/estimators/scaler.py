@@ -65,10 +65,10 @@ class Scaler(OneToOneFeatureMixin, TransformerMixin, Stateful):
             check_cells(rows)
             return like(self._scaling.undo(rows), X)
 
-    def _learn(self, rows: Array, allow_nan: bool = False) -> Self:
+    def _learn(self, rows: Array, allow_nan: bool = False, plain_columns: Any = None) -> Self:
         with beside(rows):
             check_cells(rows, allow_nan)
-            learned = scaling.learn(self.method, lambda task: [task(rows)])
+            learned = scaling.learn(self.method, lambda task: [task(rows)]).leaving(plain_columns)
         origin = np.zeros_like(learned.centre)
         return self._adopt(learned if self.with_mean else learned._replace(centre=origin))
 
@@ -84,12 +84,12 @@ class Scaler(OneToOneFeatureMixin, TransformerMixin, Stateful):
         return self
 
     def _export(self) -> State:
-        return {name: np.asarray(value) for name, value in self._scaling._asdict().items()}
+        return self._scaling.arrays()
 
     def _restore(self, state: Mapping[str, np.ndarray]) -> None:
-        method = state["method"].item()
-        check_choice(method, "method", scaling.METHODS)
-        self._adopt(scaling.Scaling(method, np.array(state["centre"]), np.array(state["spread"])))
+        learned = scaling.Scaling.from_arrays(state)
+        check_choice(learned.method, "method", scaling.METHODS)
+        self._adopt(learned)
 
 
 def beside(rows: Array) -> AbstractContextManager:

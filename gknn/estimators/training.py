@@ -64,6 +64,7 @@ class Training:
         self.settings, self.n_rows = settings._replace(metric_params=given | own), len(built.index)
         self.backend, self.metric = built.index.backend, built.index.metric  # for checking rows
         self._built: Built | None = built
+        self._plain_columns = built.scaler._scaling.plain_columns if built.scaler else None
         self._batches = None if unscaled is None else Batch(_own(unscaled))
 
     @classmethod
@@ -74,7 +75,9 @@ class Training:
     def built(self) -> Built:
         if self._built is None:
             with lock_of(self):
-                self._built = self._built or _build(self._unscaled(), self.settings)
+                self._built = self._built or _build(
+                    self._unscaled(), self.settings, self._plain_columns
+                )
         return self._built
 
     def with_rows(self, rows: Array) -> "Training":
@@ -114,11 +117,11 @@ def _own(rows: Array) -> Held:
         return Held(rows if is_mapped(rows) else rows.copy())
 
 
-def _build(batches: list[Array], settings: Settings) -> Built:
+def _build(batches: list[Array], settings: Settings, plain_columns: Any = None) -> Built:
     rows = _joined(batches, settings)
     if settings.scale is None:
         return Built(None, settings.build_index(rows))
-    scaler = Scaler(settings.scale)._learn(rows, settings.metric == "nan_euclidean")
+    scaler = Scaler(settings.scale)._learn(rows, settings.metric == "nan_euclidean", plain_columns)
     if not _stay_on_disk([rows], settings):
         return Built(scaler, settings.build_index(scaler._apply(rows)))
     scaled = (scaler._apply(rows[piece]) for piece in scaling.pieces(rows))

@@ -16,14 +16,15 @@ def is_unicode(encoding: str) -> bool:
 
 
 def find_encoding(stream: IO[bytes], reading: Reading) -> str:
-    sample = stream.read(CHUNK)
-    stream.seek(0)
-    if reading.encoding or sample.isascii():  # chardet loads its models even for ASCII
-        return reading.encoding or "utf-8"
+    if reading.encoding:
+        return reading.encoding
     import chardet
 
-    era = chardet.EncodingEra.MODERN_WEB
-    found = chardet.detect(sample, encoding_era=era, max_bytes=CHUNK)["encoding"] or "utf-8"
+    sample, era = stream.read(CHUNK), chardet.EncodingEra.MODERN_WEB
+    stream.seek(0)
+    found = chardet.detect(sample, encoding_era=era, max_bytes=CHUNK)["encoding"]
+    if found in (None, "ascii"):  # what follows the sample need not be ASCII
+        return "utf-8"
     return found if is_unicode(found) else reading.usual_encoding or found
 
 

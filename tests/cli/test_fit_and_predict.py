@@ -58,6 +58,10 @@ def test_one_hot_columns_stay_0_and_1(cli, frames, scale):
     tuned = cli(f"tune train.csv --label kind --scale {scale} --max-k 5 --json").json
     assert tuned["scores"][4]["accuracy"] == oracle.score(None, train.kind)
 
+    rows = model.columns_.transform(train)
+    model.partial_fit(rows, train.kind)  # copies, which leave each mean and deviation as it was
+    assert np.allclose(model.export_state()["rows"], np.r_[X, X])
+
 
 def test_a_saved_model_keeps_its_own_features_and_scaling(cli):
     # Never write this file again. It takes doc_id as a feature, and z-scores the coats of:
