@@ -8,13 +8,12 @@ import sys
 from pathlib import Path
 
 from benchmarks.workloads import SECTIONS
-from gknn.screens.cpu.isa import features
+from gknn.screens.cpu.native.isa import AVX512_VNNI, lacking
 
 PAGE = Path(__file__).parent.parent / "docs" / "benchmarks.md"
-SCRIPTS = ("overheads", "planner", "estimators", "metrics", "cli", "commands", "scaling")
+SCRIPTS = ("first", "overheads", "planner", "estimators", "metrics", "cli", "commands", "scaling")
 AVX2_ONLY = {
-    "NUMBA_CPU_NAME": "haswell",
-    "NUMBA_CPU_FEATURES": "+avx,+avx2,+fma,+bmi,+bmi2,+lzcnt,+popcnt",
+    "GKNN_INSTRUCTIONS": "avx2",
     "NPY_DISABLE_CPU_FEATURES": "X86_V4 AVX512_ICL AVX512_SPR",
     "FAISS_SIMD_LEVEL": "AVX2",
     "OPENBLAS_CORETYPE": "Haswell",
@@ -24,7 +23,7 @@ AVX2_ONLY = {
 def measure(name: str) -> str:
     """Run one benchmark, echoing its Markdown, and return that."""
     env = os.environ | {"GKNN_BACKEND": "numpy"}
-    if "avx512f" in features():  # or Faiss's OpenBLAS takes newer AMD processors for old ones
+    if "avx512f" not in lacking(AVX512_VNNI):  # or Faiss takes newer AMD processors for old ones
         env["OPENBLAS_CORETYPE"] = "SkylakeX"
     if name in SECTIONS and SECTIONS[name].avx2:
         env |= AVX2_ONLY

@@ -7,11 +7,13 @@ from matplotlib.figure import Figure
 
 from benchmarks.workloads import SECTIONS
 
+TITLES = {"first": "A first job, import included"} | {n: s.title for n, s in SECTIONS.items()}
+
 
 def draw(page: str, path: Path) -> None:
     figure = Figure(figsize=(8.5, 3.9), layout="constrained")
     axes = figure.subplots()
-    for y, name in enumerate(SECTIONS):
+    for y, name in enumerate(TITLES):
         table = page.split(f"<!-- {name} -->")[1].split("<!-- end -->")[0]
         if leads := [float(lead) for lead in re.findall(r"\*\*([\d.]+)x\*\*", table)]:
             mean = float(re.findall(r"Geometric mean ([\d.]+)x", table)[0])
@@ -23,7 +25,7 @@ def draw(page: str, path: Path) -> None:
     ticks = [0.5, 1, 2, 4, 6, 10, 20, 50, 100]
     axes.set_xticks(ticks, [f"{tick}x" for tick in ticks])
     axes.minorticks_off()
-    axes.set_yticks(range(len(SECTIONS)), [section.title for section in SECTIONS.values()])
+    axes.set_yticks(range(len(TITLES)), TITLES.values())
     axes.set_xlabel("Speed over the fastest peer (dots: workloads; bars: geometric means)")
     axes.invert_yaxis()
     axes.grid(axis="x", color="#e4e4e4")

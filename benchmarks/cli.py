@@ -140,21 +140,19 @@ def differences(one: Path, other: Path) -> int:
 
 
 def evaluate(folder: Path, dating: Path, repeats: int) -> None:
-    def cold() -> Run:
-        env = os.environ | {"NUMBA_CACHE_DIR": tempfile.mkdtemp(dir=folder)}
-        return run(*GKNN, "evaluate", dating, "--json", env=env)
-
-    turns = [(cold(), run("-c", EVALUATE, dating)) for _ in range(repeats)]
+    turns = [
+        (run(*GKNN, "evaluate", dating, "--json"), run("-c", EVALUATE, dating))
+        for _ in range(repeats)
+    ]
     ours, peer = map(min, zip(*turns, strict=True))
     accuracies = f"accuracy {json.loads(ours.output)['accuracy']} and {float(peer.output)}"
-    row("`evaluate`, dating file, nothing compiled", ours, peer, accuracies)
+    row("`evaluate`, dating file", ours, peer, accuracies)
 
 
 def mnist(folder: Path, repeats: int) -> None:
     names = ("train-images-idx3", "train-labels-idx1", "t10k-images-idx3", "t10k-labels-idx1")
     X, y, Q, truth = files = [folder / f"{name}-ubyte.gz" for name in names]
     command = *GKNN, "evaluate", X, "--labels", y, "--test", Q, "--test-labels", truth, "--json"
-    run(*command)  # compiles the kernels, once on a machine
     ours, peer = min(run(*command) for _ in range(repeats)), run("-c", DIGITS, *files)
     accuracies = f"accuracy {json.loads(ours.output)['accuracy']} and {float(peer.output)}"
     row("`evaluate`, MNIST", ours, peer, accuracies)

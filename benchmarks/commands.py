@@ -28,8 +28,7 @@ from benchmarks import peers
 X, y, Q = map(np.load, sys.argv[1:4])
 out, peer, metric, k = sys.argv[4:]
 task = peers.Task(X, Q, metric, int(k))
-settings = peers.settings(peer, task, len(Q))
-build, Q = settings[len(settings) // 2](task)
+build, Q = peers.usual_setting(peer, task)(task)
 votes = 2 * y[build()(Q)].sum(axis=1) > task.k
 open(out, "w").write("\\n".join(["prediction", *np.where(votes, "1", "0").tolist(), ""]))
 """
@@ -44,7 +43,6 @@ def time_row(folder: Path, section: str, number: int) -> None:
     for path, array in ((X, task.X), (y, (middle > middle.mean()).astype(int)), (Q, task.Q)):
         np.save(path, array)
     run(*GKNN, "fit", X, "--labels", y, "-o", model, "-k", task.k, "--metric", task.metric)
-    # The first run may compile the kernels.
     least = min(run(*GKNN, "predict", model, Q, "-o", ours) for _ in range(4)).seconds
     best, peer = min(
         (run("-c", SCRIPT, X, y, Q, theirs, name, task.metric, task.k).seconds, name)

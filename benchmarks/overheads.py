@@ -1,21 +1,21 @@
 """Measures a first call, working memory, and the int8 screen's share of the processor's peak."""
 
-import os
+import ctypes
 import subprocess
 import sys
-import tempfile
 import tracemalloc
+from collections.abc import Callable
 from functools import partial
 
-import numba
 import numpy as np
-from llvmlite import ir
-from numba.core import cgutils
+from llvmlite import binding, ir
 
 import gknn
 from benchmarks import datasets, peers
 from benchmarks.timing import best_time, milliseconds
-from gknn.screens.cpu import isa, jit, tiles
+from gknn.screens.cpu.int8 import tiles
+from gknn.screens.cpu.native import emit, target
+from gknn.screens.cpu.native.isa import instruction_set
 from gknn.threads import run
 
 FIRST_CALL = """
@@ -35,15 +35,13 @@ CHAINS = 12
 
 
 def first_calls() -> None:
-    print("In a new process with nothing compiled, 1,000 rows against themselves (ms):\n")
+    print("In a new process, 1,000 rows against themselves (ms):\n")
     print(f"| Features | Call | {' | '.join(LINES)} |\n|--:|---|--:|--:|--:|")
     for d in (3, 16):
         first, later = dict.fromkeys(LINES, np.inf), dict.fromkeys(LINES, np.inf)
         for name in [*LINES] * 10:
-            with tempfile.TemporaryDirectory() as empty:
-                command = [sys.executable, "-c", FIRST_CALL.format(d=d, line=LINES[name])]
-                env = os.environ | {"NUMBA_CACHE_DIR": empty}
-                times = list(map(float, subprocess.check_output(command, env=env).split()))
+            command = [sys.executable, "-c", FIRST_CALL.format(d=d, line=LINES[name])]
+            times = list(map(float, subprocess.check_output(command).split()))
             first[name], later[name] = min(first[name], times[0]), min(later[name], *times[1:])
         for call, least in (("first, with imports", first), ("later", later)):
             print(f"| {d} | {call} | {' | '.join(map(milliseconds, least.values()))} |")
@@ -64,32 +62,37 @@ def memory() -> None:
             print(f"| {kind}, 100,000 by {d} | {m:,} | {limit} | {peak:.1f} |")
 
 
-@jit.intrinsic
-def _multiply(_, words, rounds):
-    """Run the screen's multiply-add alone, in independent chains, with nothing to load."""
+def spinner() -> Callable[[int, int], None]:
+    """Return code that runs the screen's multiply-add alone, in independent chains."""
+    lanes, module = instruction_set().lanes, ir.Module()
+    kind = ir.FunctionType(ir.VoidType(), [emit.I32.as_pointer(), emit.I64])
+    function = ir.Function(module, kind, "spin")
+    b, (words, rounds) = ir.IRBuilder(function.append_basic_block()), function.args
+    cells = [emit.variable(b, emit.load(b, words, i, lanes)) for i in range(CHAINS)]
+    factor = b.bitcast(b.load(cells[0]), ir.VectorType(emit.I8, 4 * lanes))
+    with emit.loop(b, rounds):
+        for cell in cells:
+            own = b.bitcast(b.load(cell), factor.type)
+            b.store(tiles.add_products(b, b.load(cell), own, factor), cell)
+    for i, cell in enumerate(cells):
+        emit.store(b, b.load(cell), words, i)
+    b.ret_void()
 
-    def emit(context, b: ir.IRBuilder, signature, arguments):
-        words, rounds = jit.unpack(context, b, signature, arguments)
-        chosen = isa.instruction_set()
-        cells = [
-            cgutils.alloca_once_value(b, jit.load(b, words, i, chosen.lanes)) for i in range(CHAINS)
-        ]
-        factor = b.bitcast(b.load(cells[0]), ir.VectorType(jit.I8, 4 * chosen.lanes))
-        with cgutils.for_range(b, rounds):
-            for cell in cells:
-                own = b.bitcast(b.load(cell), factor.type)
-                b.store(tiles.add_products(b, chosen, b.load(cell), own, factor), cell)
-        for i, cell in enumerate(cells):
-            jit.store(b, b.load(cell), words, i)
-
-    return numba.none(words, rounds), emit
+    parsed, machine = binding.parse_assembly(str(module)), target.machine(instruction_set())
+    target.optimise(parsed, machine)
+    engine = binding.create_mcjit_compiler(parsed, machine)
+    spin = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_int64)(
+        engine.get_function_address("spin")
+    )
+    spin.engine = engine  # whose end would free the code
+    return spin
 
 
 def share_of_peak() -> None:
-    spin, rounds = numba.njit(nogil=True)(lambda words, n: _multiply(words, n)), 50_000_000
-    lists = np.ones((peers.THREADS, 64), np.int32)
-    seconds, _ = best_time(lambda: run(lambda words: spin(words, rounds), lists, peers.THREADS))
-    peak = peers.THREADS * rounds * CHAINS * 4 * isa.instruction_set().lanes / seconds
+    spin, rounds, lists = spinner(), 50_000_000, np.ones((peers.THREADS, 64), np.int32)
+    places = [words.ctypes.data for words in lists]
+    seconds, _ = best_time(lambda: run(lambda place: spin(place, rounds), places, peers.THREADS))
+    peak = peers.THREADS * rounds * CHAINS * 4 * instruction_set().lanes / seconds
     print(
         f"\nThe processor's int8 peak, measured, is {peak / 1e9:.0f} G products a second.", end=" "
     )

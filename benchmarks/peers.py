@@ -112,11 +112,11 @@ def pykdtree(task: Task, leaf_size: int) -> Contender:
     return build, Q
 
 
-def ckdtree(task: Task, leaf_size: int) -> Contender:
+def ckdtree(task: Task, leaf_size: int, workers: int | None = THREADS) -> Contender:
     from scipy.spatial import cKDTree
 
     X, Q, k = task.for_peers(np.float64)
-    options = {"p": POWERS[task.metric], "workers": THREADS}
+    options = {"p": POWERS[task.metric], "workers": workers}
 
     def build() -> Any:
         tree = cKDTree(X, leaf_size, balanced_tree=False, compact_nodes=False)
@@ -127,12 +127,27 @@ def ckdtree(task: Task, leaf_size: int) -> Contender:
     return build, Q
 
 
+def quitefastmst(task: Task) -> Contender:
+    from quitefastmst import knn_euclid
+
+    X, Q, k = task.for_peers(np.float64)
+    return lambda: lambda Q: knn_euclid(X, k, Q)[1], Q  # it keeps no index
+
+
+def usual_setting(name: str, task: Task) -> Callable[[Task], Contender]:
+    """Return the one setting of a peer that is timed where each run takes a process."""
+    all_settings = settings(name, task, len(task.Q))
+    return all_settings[len(all_settings) // 2]
+
+
 def settings(name: str, task: Task, n_queries: int) -> list[Callable[[Task], Contender]]:
     """Return the peer `name` in each of the settings that may be its best."""
     if name == "Faiss":  # by default it multiplies matrices only for far larger batches than gain
         return [faiss] + [partial(faiss, multiplies=False)] * (n_queries <= 200)
     if name in ("pykdtree", "cKDTree"):
         tree = pykdtree if name == "pykdtree" else ckdtree
+        if name == "cKDTree" and n_queries < 1000:  # starting its threads takes longer than these
+            tree = partial(ckdtree, workers=1)
         sizes = (8, 16, 32) if task.X.shape[1] < 5 else (16, 32, 64)
         return [partial(tree, leaf_size=size) for size in sizes]
-    return [{"intelex": intelex, "scikit-learn": sklearn}[name]]
+    return [{"intelex": intelex, "scikit-learn": sklearn, "quitefastmst": quitefastmst}[name]]

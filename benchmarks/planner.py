@@ -5,7 +5,7 @@ from time import perf_counter
 
 import gknn
 from benchmarks import peers
-from benchmarks.searches import label, load, n_queries, time_of, warm_up
+from benchmarks.searches import label, load, n_queries, time_of
 from benchmarks.timing import milliseconds
 from benchmarks.workloads import SECTIONS
 
@@ -20,14 +20,13 @@ def main(*names: str) -> None:
                 task = load(row)
             except (FileNotFoundError, ImportError):
                 continue
-            warm_up(task)
             Q, times = task.X if task.Q is None else task.Q, {}
             for screen in SCREENS:
                 try:
                     index = gknn.Index(task.X, task.metric, backend="numpy", algorithm=screen)
                 except ValueError:
                     continue
-                index.search(task.X[:2], task.k)  # compiles and builds
+                index.search(task.X[:2], task.k)  # builds
                 # A sample of the queries shows which screens are not worth timing in full.
                 began = perf_counter()
                 index.search(Q[:64], task.k)

@@ -1,7 +1,6 @@
 """Times one section of `workloads` in this process, checks the answers, and prints Markdown."""
 
 import sys
-from contextlib import suppress
 from operator import itemgetter
 from statistics import geometric_mean
 from typing import Any
@@ -69,21 +68,8 @@ def label(row: Row, task: peers.Task) -> str:
     return f"{name} | {len(task.X):,} × {m:,} × {task.X.shape[1]:,}, {task.X.dtype}"  # noqa: RUF001
 
 
-def warm_up(task: peers.Task) -> None:
-    """Compile and load the kernels that `task` might use, as earlier large jobs would have."""
-    for screen in ("int8", "float32", "tree", "direct"):
-        with suppress(ValueError):  # it does not serve this task
-            index = gknn.Index(task.X, task.metric, backend="numpy", algorithm=screen)
-            index.search(task.X[:1], task.k)
-            if screen == "int8":  # for many queries it would project the rows
-                index = gknn.Index(task.X, task.metric, backend="numpy", algorithm=screen)
-                index.expect(10**6)
-                index.search(task.X[:1], task.k)
-
-
 def time_row(row: Row, section: Section, names: list[str]) -> tuple[str, float]:
     task = load(row)
-    warm_up(task)
     timed = {name: time_of(make(task), row.batch) for name, make in OURS.items()}
     for name in row.peers or section.peers:
         tried = peers.settings(name, task, n_queries(row, task))

@@ -49,7 +49,7 @@ def drawn(count: int) -> list[Row]:
 
 
 FLAT = ("Faiss", "intelex")
-TREES = ("pykdtree", "cKDTree")
+TREES = ("pykdtree", "cKDTree", "quitefastmst")
 BATCHES = [
     real("MNIST", datasets.mnist),
     real("MNIST", datasets.mnist, metric="cosine"),
@@ -69,7 +69,9 @@ SECTIONS = {
     "batch": Section(
         "Batches", "6x as a geometric mean, none under 2x", (*FLAT, "scikit-learn"), BATCHES
     ),
-    "drawn": Section("Batches of random shapes", "never slower", FLAT, drawn(16)),
+    "drawn": Section(
+        "Batches of random shapes", "3x as a geometric mean, none slower", FLAT, drawn(16)
+    ),
     "few": Section(
         "Few features",
         "2x",
@@ -81,6 +83,7 @@ SECTIONS = {
             made("uniform", 1_000_000, 50_000, 6, "float64"),
             made("uniform", 1_000_000, 5000, 12),
             made("uniform", 10_000, 10_000, 2, "float64", k=5),
+            made("uniform", 2500, 600, 2, "float64"),
             made("correlated", 300_000, 100_000, 8, "float64"),
             made("correlated", 300_000, 100_000, 12),
         ],
@@ -98,6 +101,7 @@ SECTIONS = {
                 made("normal", 1_000_000, 1000, 128, batch=batch),
                 made("normal", 50_000, 1000, 32, batch=batch),
                 made("normal", 10_000, 1000, 16, batch=batch),
+                made("uniform", 100_000, 1000, 3, "float64", batch=batch, peers=TREES[:2]),
             )
         ],
     ),
@@ -151,7 +155,7 @@ SECTIONS = {
         ],
     ),
     "small": Section(
-        "A thousand rows, warm",
+        "A thousand rows",
         "2x",
         ("scikit-learn",),
         [

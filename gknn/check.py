@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gknn import progress, screens
+from gknn import planner, progress
 from gknn.backends import device
 from gknn.index import Index
 
@@ -34,7 +34,7 @@ class Case(NamedTuple):
 def run() -> Iterator[Outcome]:
     """Yield the outcome of each case on each screen that serves it."""
     backends = ["numpy"] if device.obstacle() else ["numpy", "cupy"]
-    names = dict.fromkeys(screen.name for screen in screens.SCREENS)
+    names = dict.fromkeys(screen.name for screen in planner.SCREENS)
     for case in cases():
         expected = _bits(case.ask(_index(case, "numpy", "reference")))
         for backend in backends:

@@ -11,6 +11,7 @@ from gpu.install import OBSTACLE, emulating, standing_in
 from hypothesis import HealthCheck, settings
 
 from gknn.backends.device import NOT_INSTALLED
+from gknn.screens.cpu.native import library
 
 settings.register_profile(
     "gknn",
@@ -32,6 +33,8 @@ def pytest_addoption(parser):
 def pytest_configure(config):
     if config.getoption("--require-gpu") and OBSTACLE:
         raise pytest.UsageError(f"--require-gpu was given, but {OBSTACLE}.")
+    if reason := library.obstacle():  # or every test of a kernel would skip
+        raise pytest.UsageError(f"The kernels cannot be tested, since {reason}.")
     if OBSTACLE != NOT_INSTALLED:  # tests that do not ask for CuPy are the same on every machine
         os.environ["GKNN_BACKEND"] = "numpy"
 

@@ -9,10 +9,10 @@ import pytest
 import gknn
 from gknn import progress
 from gknn.backends import to_host
-from gknn.screens.cpu.direct import Direct
-from gknn.screens.cpu.floats import Floats
-from gknn.screens.cpu.int8 import Int8, ProjectedInt8
-from gknn.screens.cpu.tree import Tree
+from gknn.screens.cpu.direct.screen import Direct
+from gknn.screens.cpu.float32.screen import Floats
+from gknn.screens.cpu.int8.screen import Int8, ProjectedInt8
+from gknn.screens.cpu.tree.screen import Tree
 from gknn.screens.cuda.direct import GpuDirect
 from gknn.screens.cuda.fused import Fused
 from gknn.screens.matmul import Matmul32, Matmul64

@@ -6,7 +6,7 @@ from contract import Trial, make
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gknn.screens.cpu.floats import Floats
+from gknn.screens.cpu.float32.screen import Floats
 
 METRICS = ["euclidean", "cosine", "inner_product"]
 

@@ -178,17 +178,6 @@ def test_a_pickle_that_names_a_gpu_screen_opens_on_a_cpu(tensor_cores, monkeypat
     assert index.search(X[7:8], 1)[1] == model.kneighbors(X[7:8], 1)[1] == 7
 
 
-def test_the_plan_counts_the_queries_that_are_expected(monkeypatch):
-    index, used = gknn.Index(np.tile(X, (3, 9)) + np.arange(3000)[:, None], "canberra"), []
-    monkeypatch.setattr("gknn.screens.cpu.startup.least_seconds", lambda: 0.5)
-    alone = index.plan(1, 5).screen
-    index.expect(500_000)
-    planned = index.plan(1, 5).screen
-    with gknn.progress.watching(lambda screen, n_queries: used.append(screen)):
-        index.search(index.data[:1], 5)
-    assert (alone, planned, used) == ("reference", "direct", ["direct"])
-
-
 @pytest.mark.parametrize(
     ("files", "is_limited"),
     [

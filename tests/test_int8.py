@@ -1,11 +1,5 @@
 """Attacks on the int8 screen's own parts: its bound, instruction sets and projections."""
 
-import os
-import platform
-import subprocess
-import sys
-from pathlib import Path
-
 import numpy as np
 import pytest
 from contract import PROJECTED, assert_same, make, trial_of
@@ -13,7 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import gknn
-from gknn.screens.cpu import axes, int8, isa, scan
+from gknn.screens.cpu.int8 import axes, scan
+from gknn.screens.cpu.int8 import screen as int8
 
 NORMS = {"euclidean": 2, "manhattan": 1, "chebyshev": np.inf}
 
@@ -100,46 +95,3 @@ def test_a_projection_is_within_its_slip(seed, size, aligned):
     projector = axes.Axes(basis)
     heads, _, lengths = projector.project(axes.Rows.of(X), threads=1)
     assert (np.linalg.norm(heads - X @ basis, axis=1) <= projector.slip * lengths).all()
-
-
-CHECK = """
-import numpy as np, gknn
-from contract import Trial, make
-from gknn.screens.cpu import floats, int8, isa
-print(isa.instruction_set().name)
-for metric in {metrics}:
-    for kind in ("normal", "heavy tails"):
-        rows = make(kind, 1530, 37)
-        Trial("numpy", int8.Int8).check(rows[:1500], rows[1500:], 7, metric)
-    corners = np.sign(rows - np.median(rows))  # every product is as large as it can be
-    Trial("numpy", int8.Int8).check(corners[:300], corners[-30:], 7, metric)
-Trial("numpy", floats.Floats).check(rows[:1500], rows[1500:], 7)
-"""
-
-
-@pytest.mark.skipif(platform.machine() not in ("x86_64", "AMD64"), reason="needs x86")
-@pytest.mark.parametrize(
-    ("name", "features", "metrics"),
-    [("AVX2", "+avx,+avx2,+fma", list(NORMS)), ("portable", "+sse2", ["euclidean"])],
-)
-def test_older_processors(name, features, metrics):
-    if name == "AVX2" and "avx2" not in isa.features():
-        pytest.skip("this processor has no AVX2")
-    older = {"NUMBA_CPU_NAME": "x86-64", "NUMBA_CPU_FEATURES": features}
-    done = subprocess.run(
-        [sys.executable, "-c", CHECK.format(metrics=metrics)],
-        env=os.environ | older,
-        cwd=Path(__file__).parent,
-        capture_output=True,
-        text=True,
-    )
-    assert (done.stdout.strip(), done.returncode) == (name, 0), done.stderr
-
-
-def test_256_bit_vnni(monkeypatch):
-    """A processor with AVX-512 VNNI runs this code too, in another encoding."""
-    if not {"avxvnni", "avx512vnni"} & isa.features():
-        pytest.skip("this processor has no VNNI")
-    monkeypatch.setattr(int8, "instruction_set", lambda: isa.AVX_VNNI)
-    rows = make("normal", 1530, 37)
-    trial_of("numpy", int8.Int8, monkeypatch).check(rows[:1500], rows[1500:], 7)

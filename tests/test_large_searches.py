@@ -1,19 +1,21 @@
 """Searches that are large enough to meet the slow paths, which must stay short."""
 
-import numba
 import numpy as np
 import pytest
 from contract import assert_same, make
 
 import gknn
-from gknn import screens
-from gknn.screens.cpu import jit, scan
-from gknn.screens.cpu.int8 import Int8
+from gknn import planner
+from gknn.screens.cpu.int8 import scan
+from gknn.screens.cpu.int8.screen import Int8
 
 
-@numba.njit(**jit.OPTIONS)
-def review(lists, k):
-    scan._review(lists, 0, k)
+@pytest.fixture
+def review(monkeypatch):
+    """Runs that part of the kernel as plain Python."""
+    for name, function in {"larger": max, "next_after": np.nextafter, "unsigned": int}.items():
+        monkeypatch.setattr(scan, name, function)
+    return lambda lists, k: scan._review(lists, 0, k)
 
 
 def full_list(lows):
@@ -23,7 +25,7 @@ def full_list(lows):
 
 
 @pytest.mark.parametrize("least", [0.0, -1e100])
-def test_a_full_shortlist_is_halved_at_once_however_close_its_bounds(least):
+def test_a_full_shortlist_is_halved_at_once_however_close_its_bounds(review, least):
     lows = np.append(least, 1 + np.arange(20_000) * 2.0**-50)
     review(lists := full_list(lows), 10)
     assert 9_999 <= lists.counts[0] <= 11_250
@@ -58,14 +60,14 @@ def test_the_largest_radius_holds_every_row(metric):
 
 
 def test_queries_handed_on_a_few_at_a_time_are_planned_for_together(monkeypatch):
-    planned, choose = [], screens.choose
+    planned, choose = [], planner.choose
 
     def spy(job, algorithm, built, after=None):
         if after is Int8:
             planned.append(job.n_in_all)
         return choose(job, algorithm, built, after)
 
-    monkeypatch.setattr(screens, "choose", spy)
+    monkeypatch.setattr(planner, "choose", spy)
     index = gknn.Index(make("normal", 5000, 8), "inner_product", algorithm="int8")
     for _ in range(3):
         assert (index.search(np.zeros((2, 8)), 3)[1] == [0, 1, 2]).all()  # every row ties

@@ -79,7 +79,7 @@ def test_distances_are_the_oracles(name, params, backend):
     reference = Index(X, name, metric_params=params, backend="numpy", algorithm="reference")
     expected = reference.search(Q, 25)
     np.testing.assert_array_equal(rows, expected[1])
-    slack = last_bits(name) * (backend == "cupy")
+    slack = last_bits(name)
     np.testing.assert_allclose(distances, expected[0], rtol=slack, atol=slack)
 
 

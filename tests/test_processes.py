@@ -1,4 +1,4 @@
-"""Threads, forks, signals, memory and the cache of compiled code."""
+"""Threads, forks, signals and memory."""
 
 import os
 import signal
@@ -37,38 +37,6 @@ def test_importing_loads_nothing_heavy():
 
 def test_progress_can_be_watched_before_any_search():
     assert python("import gknn; print(gknn.progress.watching.__name__)") == ["watching"]
-
-
-def test_small_jobs_never_wait_for_the_compiler(tmp_path):
-    code = """
-import sys, gknn, numpy as np
-X = np.random.default_rng(0).random((1000, 8))
-for metric in ["euclidean", "cosine", "manhattan"] * 10:
-    gknn.Index(X, metric).search(X[:200], 5)
-print("numba" in sys.modules, gknn.Index(np.repeat(X, 500, axis=0)).plan(10**6, 5).screen)
-"""
-    assert python(code, NUMBA_CACHE_DIR=str(tmp_path)) in (["False", "tree"], ["False", "int8"])
-
-
-COUNT_COMPILES = """
-import gknn
-from gknn.screens.cpu.sweep import sweep
-print(*gknn.Index([[0.0], [3.0], [1.0]], algorithm="direct").search([[2.5]], 2)[1][0])
-print(len(sweep.stats.cache_misses))
-"""
-
-
-def test_compiled_code_is_cached(tmp_path):
-    runs = [python(COUNT_COMPILES, NUMBA_CACHE_DIR=str(tmp_path)) for _ in range(2)]
-    assert runs == [["1", "2", "1"], ["1", "2", "0"]]
-
-
-def test_it_runs_with_nowhere_to_write(tmp_path):
-    (tmp_path / "file").touch()
-    assert python(COUNT_COMPILES, NUMBA_CACHE_DIR=str(tmp_path / "file" / "cache"))[:2] == [
-        "1",
-        "2",
-    ]
 
 
 @posix

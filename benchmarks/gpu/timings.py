@@ -90,7 +90,6 @@ def _search(shape: Shape) -> Iterator[str]:
 
     m = min(len(Q), int(CPU_CELLS / X.size))
     on_cpu = gknn.Index(X, shape.metric, backend="numpy")
-    on_cpu.expect(1 << 24)  # so that it starts its kernels, as a long run of such calls would
     cpu_seconds, found = median_time(partial(on_cpu.search, Q[:m], k))
     if not (np.array_equal(found[0], distances[:m]) and np.array_equal(found[1], exact[:m])):
         raise ArithmeticError(f"the GPU's bits are not the CPU's on {shape}")

@@ -6,18 +6,20 @@ from typing import Any
 
 from gknn import __version__, backends
 from gknn.cli.console import aside, fields, show
+from gknn.screens.cpu.native import library
+from gknn.screens.cpu.native.isa import instruction_set
 from gknn.threads import thread_count
 
 
 def run(args: Namespace) -> int:
-    from gknn.screens.cpu.isa import instruction_set
-
+    reason = library.obstacle()
     facts = {
         "gknn": __version__,
         "python": platform.python_version(),
         "processor": platform.machine(),
         "threads": str(thread_count(None)),
-        "instruction set": instruction_set().name,
+        "instruction set": "none" if reason else instruction_set().name,
+        "kernels": f"not in use, since {reason}" if reason else "loaded",
         **backends.describe(),
     }
     if not args.json:

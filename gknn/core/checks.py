@@ -28,6 +28,9 @@ class Span(NamedTuple):
         return Span(min(smallest), max(largest))
 
 
+ORDINARY = Span(FLOOR, 2.0**128)  # what float32 can hold
+
+
 def as_rows(data: Any, name: str, width: int | None = None) -> Array:
     """View `data` as a real (rows, features) array, or CSR matrix, with at least one of each."""
     try:

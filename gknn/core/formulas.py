@@ -1,7 +1,8 @@
 """The arithmetic of each distance.
 
 These functions are elementwise, so the same lines run on NumPy arrays, on CuPy arrays (to which
-NumPy's ufuncs hand over) and, compiled by Numba, on scalars. They branch on `p` alone.
+NumPy's ufuncs hand over) and, compiled by Numba, on scalars. None branches on a value,
+and only `gap_to_the_p` on `p`.
 """
 
 from collections.abc import Callable
@@ -36,20 +37,34 @@ def gap(a: Any, b: Any, p: float) -> Any:
     return np.abs(a - b)
 
 
-EASY_P = (0.5, 1.5, 3, 4)  # for which `gap_to_the_p` needs no pow
+def root_of_gap(a: Any, b: Any, p: float) -> Any:
+    return np.sqrt(np.abs(a - b))
+
+
+def gap_times_its_root(a: Any, b: Any, p: float) -> Any:
+    gap = np.abs(a - b)
+    return gap * np.sqrt(gap)
+
+
+def cubed_gap(a: Any, b: Any, p: float) -> Any:
+    gap = np.abs(a - b)
+    return gap * gap * gap
+
+
+def gap_to_the_fourth(a: Any, b: Any, p: float) -> Any:
+    square = (a - b) * (a - b)
+    return square * square
+
+
+def gap_to_any_power(a: Any, b: Any, p: float) -> Any:
+    return np.power(np.abs(a - b), p)
+
+
+EASY_P = {0.5: root_of_gap, 1.5: gap_times_its_root, 3: cubed_gap, 4: gap_to_the_fourth}
 
 
 def gap_to_the_p(a: Any, b: Any, p: float) -> Any:
-    gap = np.abs(a - b)
-    if p == 3:
-        return gap * gap * gap
-    if p == 4:
-        return (gap * gap) * (gap * gap)
-    if p == 1.5:
-        return gap * np.sqrt(gap)
-    if p == 0.5:
-        return np.sqrt(gap)
-    return np.power(gap, p)
+    return EASY_P.get(p, gap_to_any_power)(a, b, p)
 
 
 def relative_gap(a: Any, b: Any, p: float) -> Any:

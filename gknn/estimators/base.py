@@ -17,7 +17,7 @@ from gknn.estimators.scaler import Scaler
 from gknn.estimators.state import State, Stateful, pack, same, unpack
 from gknn.estimators.training import Built, Settings, Training
 from gknn.index import Index, Plan, Saved
-from gknn.screens import portable
+from gknn.planner import portable
 
 DENSE_ONLY = ("correlation", "haversine", "mahalanobis", "nan_euclidean", "seuclidean")
 LEARNED = {"seuclidean": ("V",), "mahalanobis": ("VI",)}

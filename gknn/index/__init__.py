@@ -15,10 +15,11 @@ from gknn.core.layout import is_sparse, row_cells, stack
 from gknn.core.metrics import Metric
 from gknn.core.resolve import resolve
 from gknn.core.topk import Found, merge, without_self
+from gknn.index.block import Block
 from gknn.index.chain import Chain
 from gknn.index.part import Part, inspect, points_of, prepare
 from gknn.index.radius import Pairs, gather, split
-from gknn.screens import portable
+from gknn.planner import portable
 from gknn.screens.base import Resources
 from gknn.sharing import lock_of, reads
 from gknn.threads import slices, thread_count
@@ -187,12 +188,23 @@ class Index:
             )
         return Plan(self.backend.name, choice.screen.name)
 
-    @reads
     def search(self, Q: Any, k: int) -> tuple[Array, Array]:
         """Return the (n_queries, k) float64 distances and int64 rows of each query's `k` nearest.
 
         With `Q=None` each row is a query, and is left out of its own result.
         """
+        if type(Q) is np.ndarray and type(k) is int and (block := self._block_for_shortcuts()):
+            found = block.repeat(Q, k)
+            if found is not None:
+                return found.distances, found.rows
+        return self._check_and_search(Q, k)
+
+    def _block_for_shortcuts(self) -> Block | None:
+        parts = self._parts
+        return parts[0].only_block if len(parts) == 1 and not self._expected else None
+
+    @reads
+    def _check_and_search(self, Q: Any, k: int) -> tuple[Array, Array]:
         k = check_k(k, len(self), Q is None)
         with self.backend.active():
             resources = self._resources()
@@ -270,6 +282,12 @@ class Index:
                         _merge_into(result.pick(batch), found, first_row, limits)
                     elif not in_place:
                         result.put(batch, Found(*(move(array, home) for array in found)))
+                if (
+                    block is self._block_for_shortcuts()
+                    and not care
+                    and type(queries) is np.ndarray
+                ):
+                    block.offer_shortcut(choice, queries, k, resources)
                 whole.note_served(m)
                 first_row += len(whole.points)
                 del whole, block  # before the next one is loaded

@@ -1,18 +1,30 @@
 """Rows that are on the backend all at once, and the screens built over them."""
 
-from time import perf_counter
+from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
-from gknn import progress, screens
+from gknn import planner, progress
 from gknn.backends import Array
 from gknn.core import duplicates
+from gknn.core.checks import ORDINARY
 from gknn.core.points import Points
 from gknn.core.topk import Found
-from gknn.screens import Choice
+from gknn.planner import Choice
 from gknn.screens.base import Job, Resources, Screen
-from gknn.screens.cpu import startup
 from gknn.threads import slices
+
+FEW_QUERIES, QUICK_SECONDS = 32, 2e-4  # past these, threads gain more than a shortcut does
+MOST_SHORTCUTS = 8
+
+
+class Repeat(NamedTuple):
+    """A screen's shortcut for one shape of queries and one k."""
+
+    shortcut: Callable[[Array], Found | None]
+    screen: str
+    until: int  # so many earlier queries call for a new plan
 
 
 class Block:
@@ -25,6 +37,7 @@ class Block:
         self._n_calls = self._n_served = 0
         self._n_handed_on: dict[type[Screen], int] = {}  # few in each batch may be many in all
         self._last_plan: tuple[tuple, Choice] | None = None
+        self._shortcuts: dict[tuple, Repeat] = {}
         self._crowds: duplicates.Crowds | None = None
         self._thinned: tuple[int, Block] | None = None
 
@@ -32,7 +45,7 @@ class Block:
         self, n_queries: int, k: int, delicate: bool, resources: Resources, share: float
     ) -> tuple["Block", Choice]:
         """Return the block to search, and how."""
-        earlier = min(self._n_served, self._n_calls * n_queries)  # one batch is not many calls
+        earlier = self._n_earlier(n_queries)
         key = n_queries.bit_length(), earlier.bit_length(), k, delicate
         if (last := self._last_plan) is not None and last[0] == key:
             return self, last[1]
@@ -40,13 +53,41 @@ class Block:
         if (block := self._without_crowds(job)) is not self:
             crowded = self._crowds is not None and self._crowds.common >= _many(k)
             job = job._replace(points=block.points, crowded=crowded)
-        choice = screens.choose(job, self.algorithm, block._screens)
-        if block is self and not choice.stopgap:
+        choice = planner.choose(job, self.algorithm, block._screens)
+        if block is self:
             self._last_plan = key, choice
         return block, choice
 
     def note_served(self, n_queries: int) -> None:
         self._n_calls, self._n_served = self._n_calls + 1, self._n_served + n_queries
+
+    def offer_shortcut(self, choice: Choice, Q: Array, k: int, resources: Resources) -> None:
+        """Let `repeat` answer small calls like the one that `choice` has just served."""
+        m, metric = len(Q), self.points.metric
+        most_bytes = 1024 * m * (k + Q.shape[1] + 16)  # of a shortcut's scratch
+        is_small = m <= FEW_QUERIES and MOST_SHORTCUTS * most_bytes <= resources.memory
+        is_quick = m == 1 or m * choice.seconds < QUICK_SECONDS
+        is_plain = not (metric.embed or self.points.delicate or metric.is_delicate(ORDINARY))
+        if not (self._n_calls and is_small and is_quick and is_plain):
+            return
+        if shortcut := self._screens[choice.screen].shortcut(m, k, resources):
+            if len(self._shortcuts) >= MOST_SHORTCUTS:
+                self._shortcuts.clear()
+            until = 1 << self._n_earlier(m).bit_length()
+            self._shortcuts[Q.shape, Q.dtype, k] = Repeat(shortcut, choice.screen.name, until)
+
+    def repeat(self, Q: np.ndarray, k: int) -> Found | None:
+        """Answer unchecked queries as the last like them were, if there is a shortcut for that."""
+        key = Q.shape, Q.dtype, k
+        repeat = self._shortcuts.pop(key, None)  # so that no other thread has it meanwhile
+        if repeat is None or self._n_earlier(m := len(Q)) >= repeat.until:
+            return None
+        found = repeat.shortcut(Q)
+        self._shortcuts[key] = repeat
+        if found is not None:
+            self.note_served(m)
+            progress.report(repeat.screen, m)
+        return found
 
     def search(
         self,
@@ -61,16 +102,12 @@ class Block:
 
         In reports of progress, a query counts as `share` of one.
         """
-        began, screen, k, xp = perf_counter(), choice.screen, found.k, resources.backend.xp
+        screen, k, xp = choice.screen, found.k, resources.backend.xp
         if screen not in self._screens:
             self._screens[screen] = screen(self.points, resources)
         rest = self._screens[screen].search(queries, limits, found, resources)
         if screen.compiled and queries.delicate:
             rest = xp.union1d(rest, self._misjudged(queries, found, resources.tile_bytes))
-        if screen.compiled:
-            startup.note_started(screen.variant(self.points))
-        if choice.stopgap:
-            startup.note_lost(perf_counter() - began)
         if len(rest) < len(queries):
             progress.report(screen.name, (len(queries) - len(rest)) * share)
         if self.numbers is not None:
@@ -82,12 +119,15 @@ class Block:
         earlier = self._n_handed_on.get(screen, 0)
         self._n_handed_on[screen] = earlier + len(rest)
         job = Job(self.points, len(rest), k, queries.delicate, resources, share, earlier)
-        choice = screens.choose(job, self.algorithm, self._screens, after=screen)
+        choice = planner.choose(job, self.algorithm, self._screens, after=screen)
         for batch in slices(len(rest), resources.memory / (64 * k)):
             some = rest[batch]
             again = Found.empty(len(some), k, xp)
             self.search(choice, queries[some], limits[some], again, resources, share)
             found.put(some, again)
+
+    def _n_earlier(self, n_queries: int) -> int:
+        return min(self._n_served, self._n_calls * n_queries)  # one batch is not many calls
 
     def _misjudged(self, queries: Points, found: Found, room: int) -> Array:
         """Return the queries with a distance whose squares vanished, in part, in a kernel."""

@@ -6,7 +6,7 @@ from types import ModuleType
 
 import numpy as np
 
-from gknn import screens
+from gknn import planner
 from gknn.backends import Array, move, namespace
 from gknn.backends.upload import prepare_copy
 from gknn.core.checks import Span, check_distances, check_values
@@ -84,8 +84,8 @@ class Part:
             conform(rows, np.dtype(np.float64), True).copy() if metric.sparse else rows
         )
         self.is_mapped = self._held.is_mapped
-        if algorithm not in screens.HINTS:
-            screens.check_algorithm(algorithm, self._sample(resources))
+        if algorithm not in planner.HINTS:
+            planner.check_algorithm(algorithm, self._sample(resources))
 
         copy = None
         if metric.sparse:
@@ -127,6 +127,12 @@ class Part:
         self._kept = self._kept or list(loaded)
         return iter(self._kept)
 
+    @property
+    def only_block(self) -> Block | None:
+        """The block that has all the rows, if that is loaded and no file can change it."""
+        kept = self._kept
+        return kept[0] if kept and len(kept) == 1 and not self.is_mapped else None
+
     def _sample(self, resources: Resources) -> Job:
         """Return a job on the first row, which shows the screens that can serve."""
         return Job(self._load(slice(1), resources).points, 1, 1, False, resources)
@@ -138,7 +144,7 @@ class Part:
             return np, n
         job = self._sample(resources)
         dtype, sample = stored_dtype(self.rows.dtype, job.on_cpu), job.points
-        built = max(s.row_bytes(sample.n_features) for s in screens.SCREENS if s.serves(job))
+        built = max(s.row_bytes(sample.n_features) for s in planner.SCREENS if s.serves(job))
         own = d * dtype.itemsize + (8 * sample.n_features if self.metric.embed else 0)
         if not self.is_mapped and n * (own + built) <= backend.capacity():
             return backend.xp, n

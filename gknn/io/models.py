@@ -12,7 +12,7 @@ from gknn.backends import as_array, namespace, to_host
 from gknn.index import Saved
 from gknn.io import archive
 from gknn.io.archive import FilePath
-from gknn.screens import portable
+from gknn.planner import portable
 
 if TYPE_CHECKING:
     from gknn.io.columns import Columns

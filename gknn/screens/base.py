@@ -1,7 +1,8 @@
 """What every screen offers to the planner and the index."""
 
 from abc import ABC, abstractmethod
-from typing import ClassVar, NamedTuple
+from collections.abc import Callable
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -9,6 +10,7 @@ from gknn.backends import Array, Backend
 from gknn.core import formulas
 from gknn.core.points import Points
 from gknn.core.topk import Found
+from gknn.screens.cpu.native import library
 
 
 class Resources(NamedTuple):
@@ -37,13 +39,18 @@ class Job(NamedTuple):
     k: int
     delicate: bool  # of the rows or the queries; see `Metric.is_delicate`
     resources: Resources
-    share: float = 1.0  # of the index's rows; all their blocks split the wait for a compiler
+    share: float = 1.0  # of the index's rows
     n_earlier: int = 0  # queries: the best guide to how many more will share the cost of building
     crowded: bool = False  # many rows come in runs of k copies
 
     @property
     def n_in_all(self) -> int:
         return self.n_queries + self.n_earlier
+
+    @property
+    def call_share(self) -> float:
+        """Each query's share of a call's fixed cost. A shortcut spares later calls most of it."""
+        return (0.25 if self.n_earlier else 1.0) / self.n_queries
 
     @property
     def on_cpu(self) -> bool:
@@ -55,17 +62,23 @@ class Job(NamedTuple):
         return self.points.metric.is_dense_formula
 
     @property
-    def is_compilable(self) -> bool:
+    def suits_kernels(self) -> bool:
         """Whether the CPU's kernels can measure it; the index checks for squares that vanished."""
-        is_safe = not self.delicate or self.points.metric.formula is formulas.EUCLIDEAN
+        metric = self.points.metric
+        may_overflow = metric.embed is not None  # which can stretch values past the largest allowed
+        is_safe = not self.delicate or (metric.formula is formulas.EUCLIDEAN and not may_overflow)
         return self.on_cpu and self.is_dense_formula and is_safe
 
+    @property
+    def has_kernels(self) -> bool:
+        return self.suits_kernels and not library.obstacle()
 
-class Cost(NamedTuple):
-    """Estimated seconds."""
 
-    build: float
-    query: float  # for each one
+class Work(NamedTuple):
+    """How many of each step in `planner.rates` a job takes, on its busiest thread."""
+
+    build: dict[str, float]
+    query: dict[str, float]  # for each one
 
 
 class Screen(ABC):
@@ -76,7 +89,7 @@ class Screen(ABC):
     """
 
     name: ClassVar[str]
-    compiled: ClassVar[bool] = False  # it runs Numba kernels, which take time to start
+    compiled: ClassVar[bool] = False  # it runs the CPU's kernels
 
     def __init__(self, points: Points, resources: Resources) -> None:
         self.points = points
@@ -88,18 +101,20 @@ class Screen(ABC):
 
     @classmethod
     @abstractmethod
-    def cost(cls, job: Job) -> Cost:
-        """Estimate the time that `job` takes on this screen."""
+    def work(cls, job: Job) -> Work:
+        """Estimate the steps that `job` takes on this screen."""
 
     @classmethod
     def row_bytes(cls, n_features: int) -> int:
         """Return the most memory that building takes for each row."""
         return 0
 
-    @classmethod
-    def variant(cls, points: Points) -> str:
-        """Name all that a compiled screen's kernels are compiled for."""
-        return f"{cls.__name__}-{points.metric.name}-{points.values.dtype.char}"
+    def shortcut(self, m: int, k: int, resources: Resources) -> Callable[[Array], Any] | None:
+        """Return a quicker way, if there is one, to answer `m` unchecked queries many times over.
+
+        It gives `Found`, or None for queries that need `search`.
+        """
+        return None
 
     @abstractmethod
     def search(self, queries: Points, limits: Array, found: Found, resources: Resources) -> Array:

@@ -31,7 +31,7 @@ from gknn.backends import Array, to_host
 from gknn.core import formulas
 from gknn.core.points import Points
 from gknn.core.topk import Found, rank
-from gknn.screens.base import Cost, Job, Resources, Screen
+from gknn.screens.base import Job, Resources, Screen, Work
 from gknn.screens.space import Space, padded
 from gknn.threads import slices
 
@@ -97,13 +97,20 @@ class Matmul64(Screen):
         return metric.is_dot_product and job.points.n_features * cls.roundoff < 2.0**-6
 
     @classmethod
-    def cost(cls, job: Job) -> Cost:
-        n, d = len(job.points), job.points.n_features
+    def work(cls, job: Job) -> Work:
+        n, d, m = len(job.points), job.points.n_features, job.n_queries
         if not job.on_cpu:
-            return Cost(n * d * 1e-10, n * (d + 100) * 1e-13)
-        speed = job.resources.threads * (8e10 / np.dtype(cls.dtype).itemsize) * 2
-        scan = n * (d / speed + 7e-10 + d * 2e-10 / job.n_queries)
-        return Cost(3e-4 + n * (d + 4) * 3e-9, scan + job.k * (d * 4e-9 + 3.5e-7))
+            return Work({"GPU matmul value": n * d}, {"GPU matmul product": n * (d + 100)})
+        n_words = n * d * np.dtype(cls.dtype).itemsize / 4
+        query = {
+            "matmul call": 1 / m,
+            "matmul read": n_words / m,
+            "matmul product": n_words / job.resources.threads,
+            "matmul pair": n,
+            "matmul neighbour": job.k,
+            "matmul neighbour value": job.k * d,
+        }
+        return Work({"matmul build": 1, "matmul value": n * (d + 4)}, query)
 
     @classmethod
     def row_bytes(cls, n_features: int) -> int:

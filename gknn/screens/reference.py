@@ -6,7 +6,7 @@ from gknn.backends import Array
 from gknn.core.layout import is_sparse
 from gknn.core.points import Points
 from gknn.core.topk import Found, k_smallest, merge, nearest_pairs
-from gknn.screens.base import Cost, Job, Resources, Screen
+from gknn.screens.base import Job, Resources, Screen, Work
 from gknn.threads import run, slices
 
 
@@ -20,9 +20,11 @@ class Reference(Screen):
         return not job.points.metric.is_precomputed
 
     @classmethod
-    def cost(cls, job: Job) -> Cost:
-        cell = 3e-8 if not job.is_dense_formula else 1.5e-9 if job.on_cpu else 3e-11
-        return Cost(0.0, len(job.points) * (job.points.row_cells + 6) * cell + 1e-4 / job.n_queries)
+    def work(cls, job: Job) -> Work:
+        step = "reference value" if job.on_cpu else "GPU reference value"
+        step = step if job.is_dense_formula else "slow reference value"
+        n_values = len(job.points) * (job.points.row_cells + 6)
+        return Work({}, {step: n_values, "reference call": 1 / job.n_queries})
 
     def search(self, queries: Points, limits: Array, found: Found, resources: Resources) -> Array:
         xp, points, k = resources.backend.xp, self.points, found.k
@@ -61,8 +63,8 @@ class Precomputed(Screen):
         return job.points.metric.is_precomputed
 
     @classmethod
-    def cost(cls, job: Job) -> Cost:
-        return Cost(0.0, len(job.points) * 3e-9)
+    def work(cls, job: Job) -> Work:
+        return Work({}, {"precomputed pair": len(job.points)})
 
     def search(self, queries: Points, limits: Array, found: Found, resources: Resources) -> Array:
         k, given = found.k, queries.values

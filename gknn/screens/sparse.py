@@ -34,7 +34,7 @@ from gknn.core.layout import weighted_slices
 from gknn.core.points import Points
 from gknn.core.sparse import SparsePoints
 from gknn.core.topk import Found, k_smallest, rank
-from gknn.screens.base import Cost, Job, Resources, Screen
+from gknn.screens.base import Job, Resources, Screen, Work
 from gknn.threads import run
 
 PRODUCTS = {formulas.squared_gap: -2.0, formulas.product: -1.0}  # the summand, over ab
@@ -77,9 +77,10 @@ class Sparse(Screen):
         return is_norm or metric.formula is formulas.INNER_PRODUCT
 
     @classmethod
-    def cost(cls, job: Job) -> Cost:
+    def work(cls, job: Job) -> Work:
         n, cells = len(job.points), job.points.row_cells
-        return Cost(1e-3 + n * cells * 3e-8, n * 5e-9 + job.k * cells * 3e-8)
+        build = {"sparse build": 1.0, "sparse value": n * cells}
+        return Work(build, {"sparse row": n, "sparse value": job.k * cells})
 
     def search(self, queries: Points, limits: Array, found: Found, resources: Resources) -> Array:
         assert isinstance(queries, SparsePoints)

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 import pytest
 
 from gknn.backends import device
-from gknn.screens.cuda import trial
+from gknn.screens.cuda import direct, trial
 
 from . import emulator, standin
 
@@ -16,6 +16,7 @@ OBSTACLE = device.obstacle()  # to a real GPU: asked before any stand-in can ans
 def _forget():
     device.obstacle.cache_clear()
     device.is_usable.cache_clear()
+    direct._kernels.cache_clear()  # the next test may pretend to have another card
 
 
 @contextmanager

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from gknn import check, screens
+from gknn import check, planner
 from gknn.screens.cuda.fused import Fused
 from gknn.screens.matmul import Matmul64
 from gknn.screens.reference import Reference
@@ -11,7 +11,7 @@ from gknn.screens.reference import Reference
 
 @pytest.fixture
 def without_compiled_screens(monkeypatch):
-    monkeypatch.setattr(screens, "SCREENS", [s for s in screens.SCREENS if not s.compiled])
+    monkeypatch.setattr(planner, "SCREENS", [s for s in planner.SCREENS if not s.compiled])
 
 
 @pytest.mark.emulated
@@ -43,7 +43,7 @@ def test_a_fault_is_reported_and_the_rest_still_run(monkeypatch, fault):
             found.distances[0, 0] = np.nextafter(found.distances[0, 0], 1)
             return found, handed_on
 
-    monkeypatch.setattr(screens, "SCREENS", [Faulty, Matmul64, Reference])
+    monkeypatch.setattr(planner, "SCREENS", [Faulty, Matmul64, Reference])
     outcomes = [o for o in check.run() if o.backend == "numpy" and o.case.startswith("ties")]
     assert [(o.screen, o.agreed) for o in outcomes] == [("faulty", False), ("matmul", True)]
     assert ("broken" in outcomes[0].case) == (fault == "an error")

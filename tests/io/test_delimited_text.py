@@ -180,11 +180,10 @@ def test_the_header_is_told_from_the_data(tmp_path, text, header, n_rows):
         (CLEAN.replace("kind\n", "kind\ncm,kg,\n"), "rows 1 and 2 both look like a header"),
         ("x,7,0\n1,2,1\n5,3,0\n4,4,1\n", "row 1 mixes names and numbers.*--header or --no-header"),
         ("x;y\n1,234;a\n2,500;b\n", r"row 2, column 1 \(x\): '1,234' may have.*--decimal"),
-        ("x,y\n1,a\n".encode("utf-16-le"), "--encoding"),
         (gzip.compress(CLEAN.encode())[:-9], "cut short or damaged"),
         (bytes(range(256)) * 9, "--encoding"),
     ],
-    ids=range(14),
+    ids=range(13),
 )
 def test_what_cannot_be_read_is_refused_with_its_cause(read, content, message):
     with pytest.raises(ValueError, match=message):

@@ -1,166 +1,121 @@
 """The compiled twin of the shared path: the same formulas, summed in the same way."""
 
-from functools import cache, partial
-from typing import Any
+from collections.abc import Callable
+from functools import lru_cache, partial
+from itertools import product
+from typing import Any, NamedTuple
 
 import numpy as np
-from llvmlite import ir
-from numba import types
-from numba.core import cgutils
-from numba.extending import overload
 
-from gknn.core import formulas
-from gknn.core.points import Points
-from gknn.screens.base import Resources
-from gknn.screens.cpu.jit import (
-    OPTIONS,
-    Constant,
-    Vector,
-    aligned,
-    frozen,
-    inlined,
-    intrinsic,
-    kernel,
-    load,
-    pick,
-    unpack,
-)
-from gknn.threads import run, shares, worth_threads
+from gknn.core import formulas as f
+from gknn.screens.cpu.native.emit import Builder, Value, load, pick, switch
+from gknn.screens.cpu.native.language import Vector, emitted, inlined, one_of
 
 UNROLLED = 16
 
 
-@cache
-def compiled(formula: formulas.Formula, width: int = 0) -> Constant:
-    """Return `formula` as kernels take it; the tree's are compiled for a `width` too."""
-    parts = (*formula.terms, formula.finish, formula.ceiling)
-    name = " ".join(getattr(part, "__name__", "") for part in parts) + f" {formula.peak} {width}"
-    facts = {"n_terms": len(formula.terms), "peak": formula.peak, "width": width}
-    return Constant(name, formula=formula, grows=formula.ceiling is not None, **facts)
+def _totals(formula: f.Formula, p: float) -> list[tuple[Callable[..., Any], bool]]:
+    """Return each term, and whether its total is a peak. No loop should have to branch on `p`."""
+    if formula is f.MINKOWSKI:
+        return [(f.EASY_P.get(p, f.gap_to_any_power), False)]
+    return [(term, formula.peak) for term in formula.terms]
 
 
-def term(formula: Any, i: int, a: float, b: float, p: float) -> Any:
-    """In a kernel, evaluate `formula.terms[i]`."""
+def _distinct_totals(formulas: list[f.Formula]) -> list[tuple[Callable[..., Any], bool]]:
+    cases = product(formulas, [*f.EASY_P, np.pi])
+    return list(dict.fromkeys(total for case in cases for total in _totals(*case)))
 
 
-def finish(formula: Any, totals: Any, n_features: int, p: float) -> Any:
-    """In a kernel, evaluate `formula.finish`."""
+# Kernels know each function of a formula by its place in one of these lists.
+_FORMULAS = [each for each in vars(f).values() if isinstance(each, f.Formula) and each.terms]
+_WITH_CEILINGS = [each for each in _FORMULAS if each.ceiling]
+TREE_TOTALS = _distinct_totals(_WITH_CEILINGS)
+TOTALS = _distinct_totals(_WITH_CEILINGS + _FORMULAS)  # so those of the tree come first
+FINISHES = list(dict.fromkeys(each.finish for each in _FORMULAS))
+CEILINGS = list(dict.fromkeys(each.ceiling for each in _FORMULAS if each.ceiling is not None))
+SQUARES = TOTALS.index((f.squared_gap, False))
+PEAK = TOTALS.index((f.gap, True))  # the one total that is not a sum
+
+term = one_of(inlined(function) for function, _ in TOTALS)
+finish = one_of(map(inlined, FINISHES))
+ceiling = one_of(map(inlined, CEILINGS))
 
 
-def ceiling(formula: Any, distance: float, p: float) -> Any:
-    """In a kernel, evaluate `formula.ceiling`."""
+class Formula(NamedTuple):
+    """A formula, as kernels take it."""
+
+    n_totals: int
+    totals: tuple[int, int, int]  # those past `n_totals` are padding
+    finish: int
+    ceiling: int  # -1 if it has none
+    p: float
 
 
-_in_kernels = cache(inlined)
-_overload: dict[str, Any] = {"jit_options": OPTIONS | {"forceinline": True}, "strict": False}
-
-
-@overload(term, **_overload)
-def _term(formula: Any, i: Any, a: Any, b: Any, p: Any) -> Any:
-    t0, t1, t2 = map(_in_kernels, (formula.values["formula"].terms * 3)[:3])
-    return lambda formula, i, a, b, p: (
-        t0(a, b, p) if i == 0 else t1(a, b, p) if i == 1 else t2(a, b, p)
+@lru_cache
+def numbered(formula: f.Formula, p: float = 2.0) -> Formula:
+    """Return the numbers by which kernels know `formula`."""
+    first, second, third, *_ = map(TOTALS.index, _totals(formula, p) * 3)
+    last = -1 if formula.ceiling is None else CEILINGS.index(formula.ceiling)
+    return Formula(
+        len(formula.terms), (first, second, third), FINISHES.index(formula.finish), last, p
     )
 
 
-@overload(finish, **_overload)
-def _finish(formula: Any, totals: Any, n_features: Any, p: Any) -> Any:
-    function = _in_kernels(formula.values["formula"].finish)
-    return lambda formula, totals, n_features, p: function(totals, n_features, p)
-
-
-@overload(ceiling, **_overload)
-def _ceiling(formula: Any, distance: Any, p: Any) -> Any:
-    function = _in_kernels(formula.values["formula"].ceiling)
-    return lambda formula, distance, p: function(distance, p)
+@inlined
+def distance_from(formula: Formula, total: float, n_features: int) -> float:
+    """Finish a formula that has one total."""
+    return finish(formula.finish, (total, 0.0, 0.0), n_features, formula.p)
 
 
 @inlined
-def combine(formula: Any, a: float, b: float) -> float:
-    return (a if a > b else b) if formula.peak else a + b
+def _combine(total: int, a: float, b: float) -> float:
+    return (a if a > b else b) if total == PEAK else a + b
 
 
 @inlined
-def total_up(formula: Any, p: float, a: Vector, b: Vector, lanes: int, totals: Vector) -> None:
-    """Fold each term over `a` and `b`, laid out (feature, lane), into `totals[term, :lanes]`."""
-    for t in range(formula.n_terms):
-        out, width = totals[t], len(a) // lanes
-        half = width // 2 * lanes
-        far_a, far_b = a[len(a) - half :], b[len(a) - half :]
-        for i in range(half):  # the first fold is done as the terms are made
-            near = term(formula, t, a[i], np.float64(b[i]), p)
-            out[i] = combine(formula, near, term(formula, t, far_a[i], np.float64(far_b[i]), p))
-        for i in range(half, len(a) - half):
-            out[i] = term(formula, t, a[i], np.float64(b[i]), p)
-        width -= width // 2
-        while width > (UNROLLED if lanes == 1 else 1):
-            half = width // 2
-            far = out[(width - half) * lanes :]
-            for i in range(half * lanes):
-                out[i] = combine(formula, out[i], far[i])
-            width -= half
-        if lanes == 1:
-            out[0] = _fold_few(formula, out, width)
+def total_up(total: int, p: float, a: Vector, b: Vector, lanes: int, out: Vector) -> None:
+    """Fold one of the `TOTALS` over `a` and `b`, laid out (feature, lane), into `out[:lanes]`."""
+    width = len(a) // lanes
+    half = width // 2 * lanes
+    far_a, far_b = a[len(a) - half :], b[len(a) - half :]
+    for i in range(half):  # the first fold is done as the terms are made
+        near = term(total, a[i], np.float64(b[i]), p)
+        out[i] = _combine(total, near, term(total, far_a[i], np.float64(far_b[i]), p))
+    for i in range(half, len(a) - half):
+        out[i] = term(total, a[i], np.float64(b[i]), p)
+    width -= width // 2
+    while width > (UNROLLED if lanes == 1 else 1):
+        half = width // 2
+        far = out[(width - half) * lanes :]
+        for i in range(half * lanes):
+            out[i] = _combine(total, out[i], far[i])
+        width -= half
+    if lanes == 1:
+        out[0] = _fold_few(total == PEAK, out, width)
 
 
-def emit_fold(b: ir.IRBuilder, formula: Any, terms: list[ir.Value]) -> ir.Value:
+def emit_fold(b: Builder, is_peak: Value, terms: list[Value]) -> Value:
     """Emit `core.measure.fold`, unrolled."""
-    combine = partial(pick, b, ">") if formula.values["peak"] else b.fadd
+
+    def combine(x: Value, y: Value) -> Value:
+        return b.select(is_peak, pick(b, ">", x, y), b.fadd(x, y))
+
     while half := len(terms) // 2:
         terms = [*map(combine, terms[:half], terms[-half:]), *terms[half:-half]]
     return terms[0]
 
 
-@intrinsic
-def _fold_few(_: Any, formula: Any, terms: Any, count: Any) -> Any:
+@emitted(float)
+def _fold_few(b: Builder, is_peak: Value, terms: Value, count: Value) -> Value:
     """Fold up to `UNROLLED` terms in registers."""
 
-    def emit(context: Any, b: ir.IRBuilder, signature: Any, arguments: Any) -> ir.Value:
-        _, terms, count = unpack(context, b, signature, arguments)
-        total, end = cgutils.alloca_once_value(b, load(b, terms, 0)), b.append_basic_block()
-        switch = b.switch(count, end)
-        for n in range(2, UNROLLED + 1):
-            switch.add_case(n, case := b.append_basic_block())
-            b.position_at_end(case)
-            b.store(emit_fold(b, formula, [load(b, terms, i) for i in range(n)]), total)
-            b.branch(end)
-        b.position_at_end(end)
-        return b.load(total)
+    def fold(n: int) -> Value:
+        return emit_fold(b, is_peak, [*map(partial(load, b, terms), range(n))])
 
-    return types.float64(formula, terms, types.int64), emit
+    return switch(b, count, range(1, UNROLLED + 1), fold)
 
 
 @inlined
 def allow_for_zeros(distance: float, length: float, other_length: float) -> float:
     """Apply the rule for unit metrics of `Points.distances`."""
     return 1.0 if (length == 0) != (other_length == 0) else distance
-
-
-@kernel
-def _measure_lengths(euclidean: Any, values: Vector, scratch: Vector, lengths: Vector) -> None:
-    for row in range(len(values)):
-        total_up(euclidean, 2.0, scratch[1], values[row], 1, scratch)
-        lengths[row] = np.sqrt(scratch[0, 0])
-
-
-def learn_lengths(points: Points, resources: Resources, like: Points | None = None) -> None:
-    """Work out `points.lengths`, faster than the shared path would.
-
-    Given other points, do so only if the kernel has run on those, and need not be compiled anew.
-    """
-    if points.known_lengths is not None or points.delicate:
-        return
-    if like is not None and (
-        like.known_lengths is None or like.values.dtype != points.values.dtype
-    ):
-        return
-    values, lengths = frozen(points.values), np.empty(len(points))
-
-    def measure(some: slice) -> None:
-        scratch = aligned((2, points.n_features), np.float64)
-        scratch[1] = 0
-        _measure_lengths(compiled(formulas.EUCLIDEAN), values[some], scratch, lengths[some])
-
-    threads = worth_threads(values.size * 3e-10, resources.threads)
-    run(measure, shares(len(points), (1 << 20) / points.n_features, threads), threads)
-    points.known_lengths = lengths

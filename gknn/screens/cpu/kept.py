@@ -1,14 +1,24 @@
 """Keeps the nearest of the rows that a kernel offers, ordered by distance and then by row."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from llvmlite import ir
-from numba import types
-from numba.core import cgutils
 
-from gknn.screens.cpu import jit
-from gknn.screens.cpu.jit import I32, I64, Vector, aligned, helper, inlined, intrinsic, unsigned
+from gknn.screens.cpu.basics import (
+    aligned,
+)
+from gknn.screens.cpu.native import emit
+from gknn.screens.cpu.native.emit import I32, Builder, Value
+from gknn.screens.cpu.native.language import (
+    F64_2D,
+    I32_2D,
+    Vector,
+    emitted,
+    helper,
+    inlined,
+    unsigned,
+)
 
 LANES = 8
 SORTED_UP_TO = 20 * LANES  # so many nearest rows are kept in order; more are kept in a heap
@@ -19,8 +29,8 @@ class Kept(NamedTuple):
     """Room for the `k` nearest of some queries, in whole vectors."""
 
     k: int
-    distances: Vector
-    rows: Vector
+    distances: F64_2D
+    rows: I32_2D
 
     @classmethod
     def empty(cls, n_queries: int, k: int) -> "Kept":
@@ -69,31 +79,28 @@ def settle(kept: Kept, q: int, count: int, out_distances: Vector, out_rows: Vect
         out_rows[i] = rows[i] if i < count else 0
 
 
-@intrinsic
-def _insert(_: Any, distances: Any, rows: Any, length: Any, distance: Any, row: Any) -> Any:
+@emitted()
+def _insert(
+    b: Builder, distances: Value, rows: Value, length: Value, distance: Value, row: Value
+) -> None:
     """Insert into a sorted list, a vector at a time and with no branch on the values."""
+    distance, row = emit.splat(b, distance, LANES), emit.splat(b, b.trunc(row, I32), LANES)
+    carried = [emit.variable(b, vector) for vector in (distance, row)]
 
-    def emit(context: Any, b: ir.IRBuilder, signature: Any, arguments: Any) -> None:
-        distances, rows, length, *new = jit.unpack(context, b, signature, arguments)
-        distance, row = (jit.splat(b, value, LANES) for value in new)
-        carried = [cgutils.alloca_once_value(b, vector) for vector in (distance, row)]
+    def one_up(i: int, vector: Value) -> Value:
+        places = ir.VectorType(I32, LANES)(list(range(LANES - 1, 2 * LANES - 1)))
+        shifted = b.shuffle_vector(b.load(carried[i]), vector, places)
+        b.store(vector, carried[i])
+        return shifted
 
-        def one_up(i: int, vector: ir.Value) -> ir.Value:
-            places = ir.VectorType(I32, LANES)(list(range(LANES - 1, 2 * LANES - 1)))
-            shifted = b.shuffle_vector(b.load(carried[i]), vector, places)
-            b.store(vector, carried[i])
-            return shifted
-
-        with cgutils.for_range_slice(b, I64(0), length, I64(LANES)) as (at, _):
-            old, old_rows = jit.load(b, distances, at, LANES), jit.load(b, rows, at, LANES)
-            tied = b.and_(b.fcmp_ordered("==", old, distance), b.icmp_signed(">", old_rows, row))
-            moves = b.or_(b.fcmp_ordered(">", old, distance), tied)
-            arriving = one_up(1, b.select(moves, old_rows, row))
-            jit.store(b, b.select(moves, arriving, old_rows), rows, at)
-            arriving = jit.pick(b, ">", one_up(0, old), distance)
-            jit.store(b, jit.pick(b, "<", arriving, old), distances, at)
-
-    return types.none(distances, rows, types.int64, types.float64, types.int32), emit
+    with emit.loop(b, length, LANES) as at:
+        old, old_rows = emit.load(b, distances, at, LANES), emit.load(b, rows, at, LANES)
+        tied = b.and_(b.fcmp_ordered("==", old, distance), b.icmp_signed(">", old_rows, row))
+        moves = b.or_(b.fcmp_ordered(">", old, distance), tied)
+        arriving = one_up(1, b.select(moves, old_rows, row))
+        emit.store(b, b.select(moves, arriving, old_rows), rows, at)
+        arriving = emit.pick(b, ">", one_up(0, old), distance)
+        emit.store(b, emit.pick(b, "<", arriving, old), distances, at)
 
 
 @inlined

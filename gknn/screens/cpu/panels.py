@@ -3,43 +3,33 @@
 No BLAS is called: its threads would spin for a while afterwards, in the way of the search.
 """
 
-from functools import cache
-from typing import Any
-
 from llvmlite import ir
-from numba import types
-from numba.core import cgutils
 
-from gknn.screens.cpu import jit
-from gknn.screens.cpu.isa import instruction_set
-from gknn.screens.cpu.jit import I64, intrinsic
+from gknn.screens.cpu.native import emit
+from gknn.screens.cpu.native.emit import F32, I64, Builder, Value
+from gknn.screens.cpu.native.isa import instruction_set
+from gknn.screens.cpu.native.language import constant, emitted
 
 GROUP = 6  # rows whose products are in registers at once
 
 
-@cache
-def layout() -> Any:
-    """Return the constants that kernels are compiled for."""
-    across = instruction_set().across
-    return jit.Constant(f"{across} across", across=across)
+@constant
+def panel_columns() -> int:
+    """Return how many columns a panel has: two vectors."""
+    return 2 * instruction_set().lanes
 
 
-@intrinsic
-def multiply(_: Any, shape: Any, rows: Any, width: Any, panel: Any, out: Any) -> Any:
+@emitted()
+def multiply(b: Builder, rows: Value, width: Value, panel: Value, out: Value) -> None:
     """Write the (GROUP, across) product of the first rows and a (width, across) panel."""
-
-    def emit(context: Any, b: ir.IRBuilder, signature: Any, arguments: Any) -> None:
-        _, rows, width, panel, out = jit.unpack(context, b, signature, arguments)
-        across = shape.values["across"]
-        kind = ir.VectorType(ir.FloatType(), across)
-        cells = [cgutils.alloca_once_value(b, kind(None)) for _ in range(GROUP)]
-        with cgutils.for_range(b, width) as loop:
-            columns = jit.load(b, panel, b.mul(loop.index, I64(across)), across)
-            for i, cell in enumerate(cells):
-                value = jit.load(b, rows, b.add(b.mul(width, I64(i)), loop.index))
-                terms = jit.splat(b, value, across), columns, b.load(cell)
-                b.store(jit.call(b, f"llvm.fmuladd.v{across}f32", kind, *terms), cell)
+    across = panel_columns()
+    kind = ir.VectorType(F32, across)
+    cells = [emit.variable(b, kind(None)) for _ in range(GROUP)]
+    with emit.loop(b, width) as j:
+        columns = emit.load(b, panel, b.mul(j, I64(across)), across)
         for i, cell in enumerate(cells):
-            jit.store(b, b.load(cell), out, i * across)
-
-    return types.none(shape, rows, types.int64, panel, out), emit
+            value = emit.load(b, rows, b.add(b.mul(width, I64(i)), j))
+            terms = emit.splat(b, value, across), columns, b.load(cell)
+            b.store(emit.call(b, f"llvm.fmuladd.v{across}f32", kind, *terms), cell)
+    for i, cell in enumerate(cells):
+        emit.store(b, b.load(cell), out, i * across)

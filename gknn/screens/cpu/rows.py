@@ -1,36 +1,57 @@
-"""Rows as the float32 and int8 kernels take them: to read as coordinates, and to measure."""
+"""Rows as kernels take them, in any stored dtype: to read as coordinates, and to measure."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from gknn.backends import widen
 from gknn.core import formulas
 from gknn.core.points import Points
 from gknn.screens.base import Resources
 from gknn.screens.cpu import exact
-from gknn.screens.cpu.jit import NONE, Vector, frozen, inlined, larger, plus_product
+from gknn.screens.cpu.basics import NONE, aligned, larger, plus_product
+from gknn.screens.cpu.exact import SQUARES, Formula
+from gknn.screens.cpu.native.language import (
+    F64_1D,
+    F64_2D,
+    U8_2D,
+    ReadOnly,
+    Vector,
+    helper,
+    inlined,
+    kernel,
+    specialised,
+)
 from gknn.screens.space import Space
+from gknn.threads import run, shares, worth_threads
 
 Extent = tuple[float, float]  # a squared length, and the size of the widest coordinate
+MEASURED = (*formulas.LENGTHS, formulas.INNER_PRODUCT)  # `measure` serves the totals of these
 
 
 class Rows(NamedTuple):
     """The parts of a `Space`; those that it lacks are empty."""
 
-    values: Vector
-    lengths: Vector  # for unit metrics
-    lifts: Vector
+    octets: ReadOnly[U8_2D]  # the bytes of each row's values; `with_values` reads them
+    itemsize: int  # of uint8, float32 or float64
+    n_features: int
+    lengths: ReadOnly[F64_1D]  # for unit metrics
+    lifts: ReadOnly[F64_1D]
 
     @classmethod
-    def of(cls, values: Vector) -> "Rows":
-        """Return rows that are their own coordinates."""
-        return cls(frozen(values), NONE, NONE)
+    def of(cls, values: Vector, lengths: Vector = NONE, lifts: Vector = NONE) -> "Rows":
+        if values.dtype not in (np.uint8, np.float32, np.float64):
+            raise TypeError(f"Kernels cannot read rows of {values.dtype}.")
+        octets = np.ascontiguousarray(values).view(np.uint8)
+        return cls(octets, values.itemsize, values.shape[1], lengths, lifts)
 
 
 class Queries(NamedTuple):
     """Queries as they are measured: in float64, and of unit length if the metric wants that."""
 
-    values: Vector
-    lengths: Vector  # that they had; empty, but for unit metrics
+    values: ReadOnly[F64_2D]
+    lengths: ReadOnly[F64_1D]  # that they had; empty, but for unit metrics
 
     @classmethod
     def of(cls, queries: Points) -> "Queries":
@@ -43,12 +64,50 @@ class Queries(NamedTuple):
 
 def space_of(points: Points, resources: Resources) -> tuple[Space, Rows]:
     """Return the coordinates of `points`, for array code and for kernels."""
-    metric = points.metric
-    if metric.unit or metric.formula is formulas.INNER_PRODUCT:
-        exact.learn_lengths(points, resources)
+    learn_lengths(points, resources)
     space = Space(points)
-    lifts = NONE if space.lifts is None else space.lifts
-    return space, Rows(frozen(points.values), points.lengths if metric.unit else NONE, lifts)
+    lengths = points.lengths if points.metric.unit else NONE
+    return space, Rows.of(points.values, lengths, NONE if space.lifts is None else space.lifts)
+
+
+def learn_lengths(points: Points, resources: Resources) -> None:
+    """Work out `points.lengths` if the metric uses them, faster than the shared path would."""
+    is_needed = points.metric.unit or points.metric.formula is formulas.INNER_PRODUCT
+    if not is_needed or points.known_lengths is not None or points.delicate:
+        return
+    lengths = np.empty(len(points))
+
+    def measure_some(some: slice) -> None:
+        scratch = aligned((2, points.n_features), np.float64)
+        scratch[1] = 0
+        _measure_lengths(Rows.of(points.values[some]), scratch, lengths[some])
+
+    threads = worth_threads(points.values.size * 3e-10, resources.threads)
+    run(measure_some, shares(len(points), (1 << 20) / points.n_features, threads), threads)
+    points.known_lengths = lengths
+
+
+@kernel
+def _measure_lengths(rows: Rows, scratch: F64_2D, lengths: F64_1D) -> None:
+    for row in range(len(lengths)):
+        lengths[row] = with_values(length_of, rows, row, (scratch,))
+
+
+@inlined
+def length_of(values: Vector, scratch: Vector) -> float:
+    """Return a row's Euclidean length. `scratch` is (2, n_features), and ends with zeros."""
+    return np.sqrt(_total(values, SQUARES, scratch[1], scratch[0]))
+
+
+@inlined
+def with_values(function: Callable[..., Any], rows: Rows, row: int, others: tuple) -> Any:
+    """Return `function(values, *others)` for a row. It is compiled for each dtype."""
+    octets = rows.octets[row]
+    if rows.itemsize == 4:
+        return function(octets.view(np.float32), *others)
+    if rows.itemsize == 8:
+        return function(octets.view(np.float64), *others)
+    return function(octets, *others)
 
 
 @inlined
@@ -66,7 +125,7 @@ def subtract(point: Vector, factor: float, centre: Vector, scale: float, out: Ve
     """Write `(point * factor - centre) * scale`, in the dtype of `out`."""
     square = top = 0.0
     for j in range(len(point)):
-        out[j] = gap = plus_product(-centre[j], point[j], factor) * scale
+        out[j] = gap = plus_product(-centre[j], np.float64(point[j]), factor) * scale
         square, top = plus_product(square, gap, gap), larger(top, abs(gap))
     return square, top
 
@@ -74,24 +133,37 @@ def subtract(point: Vector, factor: float, centre: Vector, scale: float, out: Ve
 @inlined
 def read_row(rows: Rows, row: int, centre: Vector, scale: float, out: Vector) -> Extent:
     """`subtract` from the coordinates of `row`, to within two roundings of those of its `Space`."""
-    given = rows.values[row]
-    square, top = subtract(given, reciprocal(rows, row), centre, scale, out)
+    square, top = with_values(subtract, rows, row, (reciprocal(rows, row), centre, scale, out))
     if len(rows.lifts):
-        out[len(given)] = gap = (rows.lifts[row] - centre[len(given)]) * scale
+        out[rows.n_features] = gap = (rows.lifts[row] - centre[rows.n_features]) * scale
         square, top = square + gap * gap, max(top, abs(gap))
     return square, top
 
 
 @inlined
-def measure(formula: Any, rows: Rows, row: int, queries: Queries, q: int, scratch: Vector) -> float:
+def measure(
+    formula: Formula, rows: Rows, row: int, queries: Queries, q: int, scratch: Vector
+) -> float:
     """Return the defined distance of a pair. `scratch` is (2, n_features)."""
-    given, query, unit_row = rows.values[row], queries.values[q], scratch[1]
+    query, terms, unit_row = queries.values[q], scratch[0], scratch[1]
     if not len(rows.lengths):
-        exact.total_up(formula, 2.0, query, given, 1, scratch)
-        return exact.finish(formula, (scratch[0, 0],), len(query), 2.0)
-    length = divisor(rows, row)
-    for j in range(len(query)):
-        unit_row[j] = given[j] / length
-    exact.total_up(formula, 2.0, query, unit_row, 1, scratch)
-    distance = exact.finish(formula, (scratch[0, 0],), len(query), 2.0)
+        total = with_values(_total, rows, row, (formula.totals[0], query, terms))
+        return exact.distance_from(formula, total, len(query))
+    with_values(divide, rows, row, (divisor(rows, row), unit_row))
+    distance = exact.distance_from(formula, _total(unit_row, SQUARES, query, terms), len(query))
     return exact.allow_for_zeros(distance, rows.lengths[row], queries.lengths[q])
+
+
+@inlined
+def divide(values: Vector, length: float, out: Vector) -> None:
+    for j in range(len(values)):
+        out[j] = values[j] / length
+
+
+_total_up = specialised(exact.total_up, [exact.numbered(each).totals[0] for each in MEASURED])
+
+
+@helper
+def _total(values: Vector, total: int, query: Vector, terms: Vector) -> float:
+    _total_up(total, 2.0, query, values, 1, terms)
+    return terms[0]

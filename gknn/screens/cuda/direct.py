@@ -16,7 +16,7 @@ from gknn.backends import Array, namespace
 from gknn.core import formulas
 from gknn.core.points import Points
 from gknn.core.topk import Found
-from gknn.screens.base import Cost, Job, Resources, Screen
+from gknn.screens.base import Job, Resources, Screen, Work
 from gknn.screens.cuda import trial
 from gknn.screens.cuda.finish import leaves, pick
 from gknn.screens.cuda.kernels import THREADS, Kernels, read
@@ -64,9 +64,9 @@ class GpuDirect(Screen):
         return job.is_dense_formula and can_list(job) and trial.passed(job.resources.backend.xp)
 
     @classmethod
-    def cost(cls, job: Job) -> Cost:
-        n, d = job.points.values.shape
-        return Cost(n * d * 1e-10, n * (d * len(job.points.metric.formula.terms) + 8) * 4e-13)
+    def work(cls, job: Job) -> Work:
+        (n, d), n_terms = job.points.values.shape, len(job.points.metric.formula.terms)
+        return Work({"GPU direct value": n * d}, {"GPU direct term": n * (d * n_terms + 8)})
 
     @classmethod
     def row_bytes(cls, n_features: int) -> int:

@@ -36,7 +36,7 @@ on, and so is one whose list overflows.
 from gknn.backends import Array
 from gknn.core.points import Points
 from gknn.core.topk import Found, rank
-from gknn.screens.base import Cost, Job, Resources, Screen
+from gknn.screens.base import Job, Resources, Screen, Work
 from gknn.screens.cuda import trial
 from gknn.screens.cuda.finish import FACTORS, Finisher
 from gknn.screens.cuda.kernels import CHUNK, TILE
@@ -62,9 +62,9 @@ class Fused(Screen):
         return is_dot_product and can_list(job) and trial.passed(job.resources.backend.xp)
 
     @classmethod
-    def cost(cls, job: Job) -> Cost:
+    def work(cls, job: Job) -> Work:
         n, d = len(job.points), job.points.n_features
-        return Cost(n * d * 2e-11, n * (d + CHUNK) * 2e-14)
+        return Work({"GPU fused value": n * d}, {"GPU fused product": n * (d + CHUNK)})
 
     @classmethod
     def row_bytes(cls, n_features: int) -> int:

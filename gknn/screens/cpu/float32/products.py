@@ -1,19 +1,33 @@
 """The kernel of the float32 screen. A lane is a query, so few branches depend on the scores."""
 
 from functools import partial, reduce
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from llvmlite import ir
-from numba import types
-from numba.core import cgutils
 
 from gknn.screens import matmul, space
 from gknn.screens.base import Resources
-from gknn.screens.cpu import jit
-from gknn.screens.cpu.jit import I64, Vector, aligned, inlined, intrinsic, kernel, unsigned
+from gknn.screens.cpu.basics import aligned, lowest_bit
+from gknn.screens.cpu.exact import Formula
 from gknn.screens.cpu.kept import Kept, clear, offer, settle
-from gknn.screens.cpu.panels import GROUP, multiply
+from gknn.screens.cpu.native import emit
+from gknn.screens.cpu.native.emit import F32, I64, Builder, Value
+from gknn.screens.cpu.native.language import (
+    BOOL_1D,
+    F32_2D,
+    F32_3D,
+    F64_1D,
+    F64_2D,
+    I64_1D,
+    I64_2D,
+    ReadOnly,
+    Vector,
+    emitted,
+    inlined,
+    kernel,
+    unsigned,
+)
+from gknn.screens.cpu.panels import GROUP, multiply, panel_columns
 from gknn.screens.cpu.rows import Queries, Rows, measure, read_row, subtract
 
 MOST_ROWS = 1536  # in a run: rows that are scored before any of them is measured
@@ -24,18 +38,18 @@ bar_of = inlined(matmul.bar_of)
 class Scratch(NamedTuple):
     """One thread's working arrays."""
 
-    panels: Vector  # (n_panels, width + k + 1, across): -2q, then the lowest scores, then bars
-    scores: Vector  # (run, across)
-    narrow: Vector  # (run, width) the rows of a run
-    doubles: Vector  # (3, width): two to measure a row with, and the centre
-    squares: Vector  # (m,) |q|²
-    counts: Vector  # (m,) of the rows that have been measured
-    terms: Vector  # (run,) what each row adds to its products
-    hits: Vector  # (run,) a row's place in the run, above a bit for each query that it may be near
+    panels: F32_3D  # (n_panels, width + k + 1, across): -2q, then the lowest scores, then bars
+    scores: F32_2D  # (run, across)
+    narrow: F32_2D  # (run, width) the rows of a run
+    doubles: F64_2D  # (3, width): two to measure a row with, and the centre
+    squares: F64_1D  # (m,) |q|²
+    counts: I64_1D  # (m,) of the rows that have been measured
+    terms: F64_1D  # (run,) what each row adds to its products
+    hits: I64_1D  # (run,) a row's place in the run, above a bit for each query that it may be near
 
     @classmethod
-    def empty(cls, shape: Any, n: int, points: Vector, k: int, resources: Resources) -> "Scratch":
-        (m, width), across = points.shape, shape.across
+    def empty(cls, n: int, points: Vector, k: int, resources: Resources) -> "Scratch":
+        (m, width), across = points.shape, panel_columns()
         most = min(n, MOST_ROWS, resources.tile_bytes // (4 * (width + across)) + 1)
         run = -(-most // GROUP) * GROUP
         return cls(
@@ -44,7 +58,7 @@ class Scratch(NamedTuple):
             np.empty((run, width), np.float32),
             np.empty((3, width)),
             np.empty(m),
-            np.zeros(m, np.int64),
+            np.empty(m, np.int64),
             np.empty(run),
             np.empty(run, np.int64),
         )
@@ -52,28 +66,28 @@ class Scratch(NamedTuple):
 
 @kernel
 def search(
-    shape: Any,
-    formula: Any,
+    formula: Formula,
     rows: Rows,
     queries: Queries,
-    points: Vector,
-    reach: Vector,
+    points: ReadOnly[F64_2D],
+    reach: ReadOnly[F64_1D],
     g: float,
     margin: float,
     scratch: Scratch,
     kept: Kept,
-    distances: Vector,
-    numbers: Vector,
-    loose: Vector,
-) -> None:
-    """Answer `queries`, whose coordinates are `points`, or mark them as `loose`."""
-    (m, width), n, k, across = points.shape, len(rows.values), kept.k, shape.across
+    distances: F64_2D,
+    numbers: I64_2D,
+    loose: BOOL_1D,
+) -> int:
+    """Answer `queries`, whose coordinates are `points`, or mark them as `loose`; count those."""
+    (m, width), n, k, across = points.shape, len(rows.octets), kept.k, panel_columns()
     scores, centre = scratch.scores, scratch.doubles[2]
     squares, counts, terms, hits = scratch.squares, scratch.counts, scratch.terms, scratch.hits
     budget = 64 + 8 * k + n // 16  # of rows to measure one by one; past it, a full scan is faster
-    _seat(shape, points, scratch, k, loose)
+    _seat(points, scratch, k, loose)
     for q in range(m):
         clear(kept, q)
+        counts[q] = 0
 
     for start in range(0, n, len(scores)):
         size = min(len(scores), n - start)
@@ -87,8 +101,8 @@ def search(
             panel = scratch.panels[first // across]
             lowest, bars = panel[width : width + k], panel[width + k]
             for i in range(0, size, GROUP):
-                multiply(shape, scratch.narrow[i:], width, panel, scores[i:])
-                _complete(shape, scores[i:], terms[i:], lowest, k)
+                multiply(scratch.narrow[i:], width, panel, scores[i:])
+                _complete(scores[i:], terms[i:], lowest, k)
             for lane in range(min(across, m - first)):
                 q = first + lane
                 bar = bar_of(lowest[k - 1, lane], squares[q], reach[q], g, margin)
@@ -96,12 +110,12 @@ def search(
 
             n_hits = unsigned(0)
             for i in range(size):
-                mask = _within(shape, scores[i], bars)
+                mask = _within(scores[i], bars)
                 hits[n_hits], n_hits = i << 32 | mask, n_hits + unsigned(mask != 0)
             for hit in hits[:n_hits]:
                 row, mask = start + (hit >> 32), hit & 0xFFFFFFFF
                 while mask:
-                    q, mask = first + jit.lowest_bit(mask), mask & (mask - 1)
+                    q, mask = first + lowest_bit(mask), mask & (mask - 1)
                     if counts[q] < budget:
                         distance = measure(formula, rows, row, queries, q, scratch.doubles)
                         offer(kept, q, min(counts[q], k), distance, row)
@@ -109,12 +123,15 @@ def search(
                     else:
                         loose[q] = True
 
+    n_loose = 0
     for q in range(m):
         settle(kept, q, min(counts[q], k), distances[q], numbers[q])
+        n_loose += loose[q]
+    return n_loose
 
 
 @inlined
-def _seat(shape: Any, points: Vector, scratch: Scratch, k: int, loose: Vector) -> None:
+def _seat(points: Vector, scratch: Scratch, k: int, loose: Vector) -> None:
     """Choose a centre, which no one outlier can drag away, and fill the panels."""
     (m, width), centre, row = points.shape, scratch.doubles[2], scratch.narrow[0]
     a, b, c = points[0], points[m // 2], points[m - 1]
@@ -126,43 +143,31 @@ def _seat(shape: Any, points: Vector, scratch: Scratch, k: int, loose: Vector) -
     for q in range(m):
         scratch.squares[q], _ = subtract(points[q], 1.0, centre, 1.0, row)
         loose[q] = scratch.squares[q] > matmul.HUGE
-        column = scratch.panels[q // shape.across, :, q % shape.across]
+        column = scratch.panels[q // panel_columns(), :, q % panel_columns()]
         for j in range(0 if loose[q] else width):
             column[j] = -2 * row[j]
 
 
-@intrinsic
-def _complete(_: Any, shape: Any, scores: Any, terms: Any, lowest: Any, k: Any) -> Any:
+@emitted()
+def _complete(b: Builder, scores: Value, terms: Value, lowest: Value, k: Value) -> None:
     """Add each row's term to a group's products, and sort their least into the `k` lowest."""
-
-    def emit(context: Any, b: ir.IRBuilder, signature: Any, arguments: Any) -> None:
-        _, scores, terms, lowest, k = jit.unpack(context, b, signature, arguments)
-        across = shape.values["across"]
-
-        group = []
-        for i in range(GROUP):
-            term = jit.splat(b, b.fptrunc(jit.load(b, terms, i), ir.FloatType()), across)
-            group.append(b.fadd(jit.load(b, scores, i * across, across), term))
-            jit.store(b, group[i], scores, i * across)
-        least, end = reduce(partial(jit.pick, b, "<"), group), b.mul(k, I64(across))
-        is_lower = b.fcmp_ordered("<", least, jit.load(b, lowest, b.sub(end, I64(across)), across))
-        with b.if_then(b.icmp_unsigned("!=", jit.as_bits(b, is_lower), I64(0))):
-            carried = cgutils.alloca_once_value(b, least)
-            with cgutils.for_range_slice(b, I64(0), end, I64(across)) as (at, _):
-                pair = jit.load(b, lowest, at, across), b.load(carried)
-                jit.store(b, jit.pick(b, "<", *pair), lowest, at)
-                b.store(jit.pick(b, ">", *pair), carried)
-
-    return types.none(shape, scores, terms, lowest, types.int64), emit
+    across, group = panel_columns(), []
+    for i in range(GROUP):
+        term = emit.splat(b, b.fptrunc(emit.load(b, terms, i), F32), across)
+        group.append(b.fadd(emit.load(b, scores, i * across, across), term))
+        emit.store(b, group[i], scores, i * across)
+    least, end = reduce(partial(emit.pick, b, "<"), group), b.mul(k, I64(across))
+    is_lower = b.fcmp_ordered("<", least, emit.load(b, lowest, b.sub(end, I64(across)), across))
+    with b.if_then(b.icmp_unsigned("!=", emit.as_bits(b, is_lower), I64(0))):
+        carried = emit.variable(b, least)
+        with emit.loop(b, end, across) as at:
+            pair = emit.load(b, lowest, at, across), b.load(carried)
+            emit.store(b, emit.pick(b, "<", *pair), lowest, at)
+            b.store(emit.pick(b, ">", *pair), carried)
 
 
-@intrinsic
-def _within(_: Any, shape: Any, scores: Any, bars: Any) -> Any:
+@emitted(int)
+def _within(b: Builder, scores: Value, bars: Value) -> Value:
     """Return a bit for each query whose bar a row's score is within."""
-
-    def emit(context: Any, b: ir.IRBuilder, signature: Any, arguments: Any) -> ir.Value:
-        pointers = jit.unpack(context, b, signature, arguments)[1:]
-        pair = (jit.load(b, pointer, 0, shape.values["across"]) for pointer in pointers)
-        return jit.as_bits(b, b.fcmp_ordered("<=", *pair))
-
-    return types.int64(shape, scores, bars), emit
+    pair = (emit.load(b, pointer, 0, panel_columns()) for pointer in (scores, bars))
+    return emit.as_bits(b, b.fcmp_ordered("<=", *pair))

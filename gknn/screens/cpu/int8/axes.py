@@ -14,12 +14,13 @@ Rows are scaled by a power of two first, and `UNDERFLOW` covers what is then too
 """
 
 from math import frexp, ldexp, sqrt
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from gknn.screens.cpu.jit import Vector, aligned, helper, kernel, plus_product
-from gknn.screens.cpu.panels import GROUP, layout, multiply
+from gknn.screens.cpu.basics import aligned, plus_product
+from gknn.screens.cpu.native.language import F32_2D, F32_3D, F64_1D, F64_2D, Vector, inlined, kernel
+from gknn.screens.cpu.panels import GROUP, multiply, panel_columns
 from gknn.screens.cpu.rows import Rows, read_row
 from gknn.screens.space import Space
 from gknn.threads import run, slices
@@ -34,9 +35,9 @@ BATCH = 4 * GROUP  # rows that are centred at once
 class Projection(NamedTuple):
     """Projected rows, in units of 1 / `Axes.scale`."""
 
-    heads: Vector  # (n, p) float32
-    tails: Vector  # (n,) about the squared length of what was left out
-    lengths: Vector  # (n,) of the centred rows; infinite if they are too long for float32
+    heads: F32_2D  # (n, p) float32
+    tails: F64_1D  # (n,) about the squared length of what was left out
+    lengths: F64_1D  # (n,) of the centred rows; infinite if they are too long for float32
 
 
 class Axes:
@@ -45,7 +46,7 @@ class Axes:
     def __init__(
         self, directions: Vector, centre: Vector | None = None, scale: float = 1.0
     ) -> None:
-        (width, self.p), across = directions.shape, layout().across
+        (width, self.p), across = directions.shape, panel_columns()
         self.centre, self.scale = np.zeros(width) if centre is None else centre, scale
         self.slip = sqrt(self.p) * (width + 8) * 2.0**-23
         self.panels = aligned((-(-self.p // across), width, across), np.float32)
@@ -53,12 +54,12 @@ class Axes:
         self.panels[:] = padded.reshape(width, -1, across).swapaxes(0, 1)
 
     def project(self, source: Rows, threads: int) -> Projection:
-        n, (_, width, across) = len(source.values), self.panels.shape
+        n, (_, width, across) = len(source.octets), self.panels.shape
         out = Projection(np.empty((n, self.p), np.float32), np.empty(n), np.empty(n))
 
         def project(some: slice) -> None:
             floats = np.zeros((BATCH, width), np.float32), np.empty((GROUP, across), np.float32)
-            axes = layout(), self.centre, self.scale, self.panels
+            axes = self.centre, self.scale, self.panels
             _project(*axes, source, some.start, some.stop, *floats, out)
 
         run(project, slices(n, (1 << 25) / self.panels.size, BATCH), threads)
@@ -103,7 +104,7 @@ def find_axes(space: Space, threads: int) -> Axes | None:
     return axes if 1e4 * axes.slip**2 * np.median(squares) < np.median(whole) else None
 
 
-@helper
+@inlined
 def _dot(a: Vector, b: Vector) -> float:
     total = 0.0
     for j in range(len(a)):
@@ -112,7 +113,7 @@ def _dot(a: Vector, b: Vector) -> float:
 
 
 @kernel
-def _orthonormalise(rows: Vector) -> None:
+def _orthonormalise(rows: F64_2D) -> None:
     """Gram-Schmidt, twice over. A row that the second pass shortens is noise: it is zeroed."""
     for i in range(len(rows)):
         row = rows[i]
@@ -130,15 +131,14 @@ def _orthonormalise(rows: Vector) -> None:
 
 @kernel
 def _project(
-    shape: Any,
-    centre: Vector,
+    centre: F64_1D,
     scale: float,
-    panels: Vector,
+    panels: F32_3D,
     source: Rows,
     first: int,
     last: int,
-    centred: Vector,
-    products: Vector,
+    centred: F32_2D,
+    products: F32_2D,
     out: Projection,
 ) -> None:
     across = products.shape[1]
@@ -151,7 +151,7 @@ def _project(
             out.tails[start + i], out.lengths[start + i] = square, np.sqrt(square)
         for panel in range(len(panels)):
             for group in range(0, count, GROUP):
-                multiply(shape, centred[group:], len(centre), panels[panel], products)
+                multiply(centred[group:], len(centre), panels[panel], products)
                 for i in range(min(GROUP, count - group)):
                     head = out.heads[start + group + i, panel * across : (panel + 1) * across]
                     for j in range(len(head)):

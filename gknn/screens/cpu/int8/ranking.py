@@ -1,15 +1,15 @@
 """Measures the int8 screen's shortlists, and keeps the nearest."""
 
-from typing import Any
-
 import numpy as np
 
 from gknn.screens.cpu import exact
-from gknn.screens.cpu.int8 import CHEBYSHEV, EUCLIDEAN
-from gknn.screens.cpu.jit import Vector, inlined, kernel, plus, plus_product, prefetch
+from gknn.screens.cpu.basics import plus, plus_product, prefetch
+from gknn.screens.cpu.exact import Formula
+from gknn.screens.cpu.int8.scan import Shortlists
+from gknn.screens.cpu.int8.tiles import CHEBYSHEV, EUCLIDEAN, MANHATTAN
 from gknn.screens.cpu.kept import Kept, clear, farthest, offer, settle
-from gknn.screens.cpu.rows import Queries, Rows, measure, reciprocal
-from gknn.screens.cpu.scan import Shortlists
+from gknn.screens.cpu.native.language import F64_1D, F64_2D, I64_1D, I64_2D, Vector, inlined, kernel
+from gknn.screens.cpu.rows import Queries, Rows, measure, reciprocal, with_values
 
 SURE = 1 - 2.0**-30  # a distance that is too far even when shrunk by this is so in any rounding
 UNIT_SURE = 2.0**-40  # and, between unit rows, when this is taken off too
@@ -17,26 +17,26 @@ UNIT_SURE = 2.0**-40  # and, between unit rows, when this is taken off too
 
 @kernel
 def rank(
-    shape: Any,
-    formula: Any,
+    norm: int,
+    formula: Formula,
     rows: Rows,
     queries: Queries,
     lists: Shortlists,
-    margins: Vector,
+    margins: F64_1D,
     stretch: float,
-    scratch: Vector,
+    scratch: F64_2D,
     kept: Kept,
-    places: Vector,
-    distances: Vector,
-    numbers: Vector,
+    places: I64_1D,
+    distances: F64_2D,
+    numbers: I64_2D,
 ) -> None:
     """Measure the likeliest rows first; the k-th of those rules most of the others out.
 
     A lower bound among the codes, less a query's margin and over `stretch`, is one among rows.
     Each answer goes to its query's place in `distances` and `numbers`.
     """
-    width = rows.values.shape[1]
-    ahead = max(2, min(12, 4096 // (width * rows.values.itemsize)))
+    width, grows = rows.n_features, formula.ceiling >= 0
+    ahead = max(2, min(12, 4096 // rows.octets.shape[1]))
     for q in range(len(places)):
         listed, lows, guesses = lists.rows[q], lists.lows[q], lists.guesses[q]
         n_listed, n_likely, count = lists.counts[q], 0, 0
@@ -50,20 +50,18 @@ def rank(
             kth = farthest(kept, 0, count, np.inf)
             for i in range(n_likely, n_likely if is_likely else n_listed):
                 low = max(lows[i] - margins[q], 0.0) / stretch
-                total = low * low if shape.norm == EUCLIDEAN else low
+                total = low * low if norm == EUCLIDEAN else low
                 listed[last] = listed[i]
-                last += (
-                    not formula.grows or exact.finish(formula, (total,), width, 2.0) * SURE <= kth
-                )
+                last += not grows or exact.distance_from(formula, total, width) * SURE <= kth
             for i in range(first - ahead, last):
                 if i + ahead < last:
-                    prefetch(rows.values[listed[i + ahead]])
+                    prefetch(rows.octets[listed[i + ahead]])
                 if i < first:
                     continue
                 row = listed[i]
-                if formula.grows and shape.norm != CHEBYSHEV and not is_likely and width > 32:
+                if grows and norm != CHEBYSHEV and not is_likely and width > 32:
                     kth = farthest(kept, 0, count, np.inf)
-                    if _at_least(shape, formula, rows, row, queries.values[q]) > kth:
+                    if _at_least(norm, formula, rows, row, queries.values[q]) > kth:
                         continue
                 distance = measure(formula, rows, row, queries, q, scratch)
                 count = offer(kept, 0, count, distance, row)
@@ -71,11 +69,19 @@ def rank(
 
 
 @inlined
-def _at_least(shape: Any, formula: Any, rows: Rows, row: int, query: Vector) -> float:
+def _at_least(norm: int, formula: Formula, rows: Rows, row: int, query: Vector) -> float:
     """Return a little less than a distance, by summing in whatever order is fastest."""
-    given, total, is_unit = rows.values[row], 0.0, len(rows.lengths) > 0
-    factor = reciprocal(rows, row)
-    for j in range(len(query)):
-        gap = plus_product(-query[j], given[j], factor)
-        total = plus_product(total, gap, gap) if shape.norm == EUCLIDEAN else plus(total, abs(gap))
-    return exact.finish(formula, (total,), len(query), 2.0) * SURE - UNIT_SURE * is_unit
+    total = with_values(_quick_total, rows, row, (norm, reciprocal(rows, row), query))
+    is_unit = len(rows.lengths) > 0
+    return exact.distance_from(formula, total, len(query)) * SURE - UNIT_SURE * is_unit
+
+
+@inlined
+def _quick_total(values: Vector, norm: int, factor: float, query: Vector) -> float:
+    squares = gaps = 0.0
+    for j in range(len(query) if norm == EUCLIDEAN else 0):
+        gap = plus_product(-query[j], np.float64(values[j]), factor)
+        squares = plus_product(squares, gap, gap)
+    for j in range(len(query) if norm == MANHATTAN else 0):
+        gaps = plus(gaps, abs(values[j] - query[j]))
+    return squares + gaps

@@ -1,22 +1,31 @@
 """The int8 screen's search: visits zones, scores tiles, and keeps the rows that may be near."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from gknn.screens.cpu import tiles as t
-from gknn.screens.cpu.cells import SKETCH, Cells, mark_reached
-from gknn.screens.cpu.codes import BLUR, PAD, Codes, encode_query, no_gaps, size_of
-from gknn.screens.cpu.int8 import EUCLIDEAN, Tactics
-from gknn.screens.cpu.jit import (
+from gknn.screens.cpu.basics import larger, lowest_bit, next_after, prefetch
+from gknn.screens.cpu.int8 import tiles as t
+from gknn.screens.cpu.int8.cells import SKETCH, Cells, mark_reached
+from gknn.screens.cpu.int8.codes import BLUR, PAD, Codes, encode_query, no_gaps, size_of
+from gknn.screens.cpu.int8.tiles import EUCLIDEAN, group_queries, tile_rows
+from gknn.screens.cpu.native.language import (
+    BOOL_2D,
+    F64_1D,
+    F64_2D,
+    F64_3D,
+    I8_1D,
+    I16_1D,
+    I32_2D,
+    I32_3D,
+    I64_1D,
+    I64_2D,
     Vector,
     helper,
     inlined,
     kernel,
-    larger,
-    lowest_bit,
-    prefetch,
     signed,
+    specialised,
     unsigned,
 )
 from gknn.screens.cpu.rows import Extent, subtract
@@ -25,70 +34,81 @@ RUN_BYTES = 1 << 17  # of codes that all queries visit in turn, so that they sta
 RUN_TILES = 32
 
 
+class Tactics(NamedTuple):
+    """How boldly one attempt shrinks the radii."""
+
+    k: int
+    room: int  # rows on a shortlist
+    stride: int  # between the tiles of a pilot sweep
+    pilot_k: int  # the guess in that sweep which sets the radius; with k, there is no sweep
+    error_share: float  # of the rounding errors, that a guess allows for
+    tail_share: float  # and of what a projection left out
+
+
 class Shortlists(NamedTuple):
     """For each query, the rows whose lower bounds have been within its radius."""
 
-    radii: Vector  # (m,) only ever shrink; a query whose radius is negative has given up
-    counts: Vector  # (m,)
-    review_at: Vector  # (m,) the count at which the radius is next tightened
-    rows: Vector  # (m, room)
-    lows: Vector  # (m, room) bounds on their distances
-    guesses: Vector  # (m, room) distances that they are unlikely to exceed
+    radii: F64_1D  # (m,) only ever shrink; a query whose radius is negative has given up
+    counts: I64_1D  # (m,)
+    review_at: I64_1D  # (m,) the count at which the radius is next tightened
+    rows: I32_2D  # (m, room)
+    lows: F64_2D  # (m, room) bounds on their distances
+    guesses: F64_2D  # (m, room) distances that they are unlikely to exceed
 
     @classmethod
     def empty(cls, radii: Vector, room: int) -> "Shortlists":
         m = len(radii)
         lists = np.empty((m, room), np.int32), np.empty((m, room)), np.empty((m, room))
-        return cls(radii, np.zeros(m, np.int64), np.zeros(m, np.int64), *lists)
+        return cls(radii, np.empty(m, np.int64), np.empty(m, np.int64), *lists)
 
 
 class Guessing(NamedTuple):
     """An attempt's `Tactics`, and what else goes into a guess at a distance."""
 
     tactics: Tactics
-    margins: Vector  # (m,) added to each guess
-    query_tails: Vector  # (m,) squared lengths that a projection left out
-    row_tails: Vector  # for each place in the tiles; empty if there was no projection
+    margins: F64_1D  # (m,) added to each guess
+    query_tails: F64_1D  # (m,) squared lengths that a projection left out
+    row_tails: F64_1D  # for each place in the tiles; empty if there was no projection
 
 
 class Visitors(NamedTuple):
     """The queries that visit a zone, encoded for it in groups."""
 
-    numbers: Vector  # (n_groups, queries)
-    words: Vector  # (n_groups, steps, queries)
-    facts: Vector  # (n_groups, SLOTS, SLOTS): fact, query
-    reached: Vector  # (m, n_nodes) which nodes of the cells' tree each query's ball reaches
-    sketch: Vector  # the rest is scratch
-    bars: Vector
-    gaps: Vector
-    octets: Vector
-    sums: Vector
-    masks: Vector
+    numbers: I64_2D  # (n_groups, queries)
+    words: I32_3D  # (n_groups, steps, queries)
+    facts: F64_3D  # (n_groups, SLOTS, SLOTS): fact, query
+    reached: BOOL_2D  # (m, n_nodes) which nodes of the cells' tree each query's ball reaches
+    sketch: F64_1D  # the rest is scratch
+    bars: I32_2D
+    gaps: F64_1D
+    octets: I8_1D
+    sums: I32_2D
+    masks: I64_1D
 
     @classmethod
-    def empty(cls, shape: Any, m: int, steps: int, cells: Cells) -> "Visitors":
-        size, n_groups = shape.queries, -(-m // shape.queries)
+    def empty(cls, m: int, steps: int, cells: Cells) -> "Visitors":
+        size, n_groups = group_queries(), -(-m // group_queries())
         return cls(
             np.empty((n_groups, size), np.int64),
             np.zeros((n_groups, steps, size), np.int32),
             np.zeros((n_groups, t.SLOTS, t.SLOTS)),
-            np.zeros((m, len(cells.nodes)), bool),
+            np.empty((m, len(cells.nodes)), bool),
             np.empty(SKETCH),
             np.empty((2, t.SLOTS), np.int32),
             no_gaps(steps),
             np.empty(4 * steps, np.int8),
-            np.empty((size, shape.rows), np.int32),
+            np.empty((size, tile_rows()), np.int32),
             np.empty(size, np.int64),
         )
 
 
 @kernel
 def scan(
-    shape: Any,
+    norm: int,
     cells: Cells,
     codes: Codes,
-    points: Vector,
-    homes: Vector,
+    points: F64_2D,
+    homes: I16_1D,
     guessing: Guessing,
     visitors: Visitors,
     lists: Shortlists,
@@ -96,7 +116,8 @@ def scan(
     """Fill `lists`."""
     tactics = guessing.tactics
     n_zones, steps, stride = len(codes.zone_cells), codes.words.shape[1], tactics.stride
-    run = max(1, min(RUN_TILES, RUN_BYTES // (4 * steps * shape.rows)))
+    run = max(1, min(RUN_TILES, RUN_BYTES // (4 * steps * tile_rows())))
+    lists.counts[:], lists.review_at[:] = 0, 0
     for visit in range(2 * n_zones):  # each query goes to its own cell first
         zone = visit % n_zones
         for q in range(len(points) if visit == n_zones else 0):
@@ -109,9 +130,9 @@ def scan(
             is_due = homes[q] == cell if visit < n_zones else reached[q] & (homes[q] != cell)
             if is_due and lists.radii[q] >= 0:
                 extent = subtract(points[q], 1.0, cells.centres[cell], 1.0, visitors.gaps)
-                if _touches(size_of(shape, extent), lists.radii[q], inner, outer):
-                    _admit(shape, extent, step, visitors, n_visitors)
-                    _seat(visitors, n_visitors, q, lists.radii[q], shape.queries)
+                if _touches(size_of(norm, extent), lists.radii[q], inner, outer):
+                    _admit(norm, extent, step, visitors, n_visitors)
+                    _seat(visitors, n_visitors, q, lists.radii[q], group_queries())
                     n_visitors += 1
 
         if not n_visitors:
@@ -123,9 +144,9 @@ def scan(
             k, hop = (tactics.pilot_k, stride) if is_pilot else (tactics.k, 1)
             for start in range(first + hop // 2, last, run * hop):
                 tiles = start, min(start + run * hop, last), hop
-                _sweep(shape, codes, tiles, visitors, n_visitors, k, guessing, lists)
+                _sweep(norm, codes, tiles, visitors, n_visitors, k, guessing, lists)
             for seat in range(n_visitors if is_pilot else 0):
-                group, i = divmod(seat, shape.queries)
+                group, i = divmod(seat, group_queries())
                 q, facts = visitors.numbers[group, i], visitors.facts[group]
                 _review(lists, q, k)
                 lists.counts[q], lists.review_at[q] = 0, tactics.k
@@ -136,8 +157,8 @@ def scan(
 
 
 @inlined
-def _sweep(
-    shape: Any,
+def _sweep_for(
+    norm: int,
     codes: Codes,
     tiles: tuple[int, int, int],
     visitors: Visitors,
@@ -152,28 +173,31 @@ def _sweep(
     if hop == 1 and n_visitors > 32:  # enough to pass a row in most of these lines
         prefetch(codes.rows[start:stop])
         prefetch(codes.terms[start:stop])
-        prefetch(guessing.row_tails[start * shape.rows : stop * shape.rows])
-    for group in range(-(-n_visitors // shape.queries)):
+        prefetch(guessing.row_tails[start * tile_rows() : stop * tile_rows()])
+    for group in range(-(-n_visitors // group_queries())):
         facts, words, wanted = visitors.facts[group], visitors.words[group], False
-        seated = min(shape.queries, n_visitors - group * shape.queries)
+        seated = min(group_queries(), n_visitors - group * group_queries())
         for i in range(seated):
             wanted |= _touches(facts[t.SIZE, i], facts[t.RADIUS, i], inner, outer)
         if not wanted:
             continue
         tile, end = unsigned(start), unsigned(stop)
         bars, next_bars = visitors.bars[0], visitors.bars[1]
-        t.set_bars(shape, codes.tiles[tile], facts, bars)
+        t.set_bars(norm, codes.tiles[tile], facts, bars)
         while tile < end:
             # Bars take long to work out, so each tile's are started a turn early.
             following = codes.tiles[min(tile + unsigned(hop), end - unsigned(1))]
-            t.set_bars(shape, following, facts, next_bars)
+            t.set_bars(norm, following, facts, next_bars)
             rows, terms = codes.words[tile], codes.terms[tile]
-            which = t.score_tile(shape, seated == 1, steps, rows, terms, words, bars, sums, masks)
+            which = t.score_tile(norm, seated == 1, steps, rows, terms, words, bars, sums, masks)
             while which:
                 i, which = unsigned(lowest_bit(which)), which & (which - 1)
-                _collect(shape, codes, tile, visitors, unsigned(group), i, k, guessing, lists)
-                t.set_bars(shape, following, facts, next_bars)
+                _collect(norm, codes, tile, visitors, unsigned(group), i, k, guessing, lists)
+                t.set_bars(norm, following, facts, next_bars)
             tile, bars, next_bars = tile + unsigned(hop), next_bars, bars
+
+
+_sweep = specialised(_sweep_for, t.NORMS)
 
 
 @inlined
@@ -182,16 +206,16 @@ def _touches(size: float, radius: float, inner: float, outer: float) -> bool:
     return (size * (1 - PAD) - radius <= outer) & (size * (1 + PAD) + radius >= inner)
 
 
-@helper
+@inlined
 def _shell(tiles: Vector) -> tuple[float, float]:
     """Bound these tiles' distances from their centre."""
     return tiles[0, t.INNER] * (1 - BLUR), tiles[len(tiles) - 1, t.OUTER] * (1 + BLUR)
 
 
 @inlined
-def _admit(shape: Any, extent: Extent, step: float, visitors: Visitors, seat: int) -> None:
-    group, i = divmod(seat, shape.queries)
-    encode_query(shape, visitors.gaps, extent, step, visitors.octets, visitors.facts[group, :, i])
+def _admit(norm: int, extent: Extent, step: float, visitors: Visitors, seat: int) -> None:
+    group, i = divmod(seat, group_queries())
+    encode_query(norm, visitors.gaps, extent, step, visitors.octets, visitors.facts[group, :, i])
     words, out = visitors.octets.view(np.int32), visitors.words[group]
     for j in range(len(words)):
         out[j, i] = words[j]
@@ -214,7 +238,7 @@ def _dismiss(facts: Vector, i: int) -> None:
 
 @inlined
 def _collect(
-    shape: Any,
+    norm: int,
     codes: Codes,
     tile: int,
     visitors: Visitors,
@@ -239,7 +263,7 @@ def _collect(
         lane, mask = unsigned(lowest_bit(mask)), mask & (mask - 1)
         distance = base - (visitors.sums[i, lane] - bias) * unit
         low = distance - error
-        if shape.norm == EUCLIDEAN:
+        if norm == EUCLIDEAN:
             low = -np.inf
             if len(visitors.octets) >= 96:  # only then is the second bound often the better
                 low = np.sqrt(larger(distance + shift, 0.0))
@@ -247,7 +271,9 @@ def _collect(
             low = larger(low, distance - error)
         at, row, guess = unsigned(count), codes.rows[tile, lane], distance
         if len(guessing.row_tails):
-            tails = guessing.query_tails[q] + guessing.row_tails[tile * unsigned(shape.rows) + lane]
+            tails = (
+                guessing.query_tails[q] + guessing.row_tails[tile * unsigned(tile_rows()) + lane]
+            )
             guess = np.sqrt(distance * distance + guessing.tactics.tail_share * tails)
         rows[at], lows[at], guesses[at] = row, low, guess + doubt
         count += (low <= radius) & (row >= 0)
@@ -278,7 +304,7 @@ def _review(lists: Shortlists, q: int, k: int) -> None:
         if count * 4 < room * 3 or radius < 0:
             break
         # To the last bit if need be: bounds that differ only there must not leave one by one.
-        radius = np.nextafter(_about_kth(lows[:count], count // 2, radius, 64), -np.inf)
+        radius = next_after(_about_kth(lows[:count], count // 2, radius, 64), -np.inf)
     lists.radii[q], lists.counts[q] = radius, count if radius >= 0 else 0
     lists.review_at[q] = min(count + max(count // 2, 4), room)
 

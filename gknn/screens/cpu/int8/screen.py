@@ -35,6 +35,7 @@ Where rows lie near a subspace, it is their projections that are encoded (`axes`
 adds what was left out of the two, as if those parts were at right angles.
 """
 
+from collections.abc import Callable
 from functools import partial
 from math import ceil, sqrt
 from typing import NamedTuple
@@ -45,25 +46,28 @@ from gknn.backends import Array
 from gknn.core import formulas
 from gknn.core.points import Points
 from gknn.core.topk import Found
-from gknn.screens.base import Cost, Job, Resources, Screen
-from gknn.screens.cpu.isa import instruction_set
+from gknn.screens.base import Job, Resources, Screen, Work
+from gknn.screens.cpu import exact
+from gknn.screens.cpu.basics import (
+    NONE,
+)
+from gknn.screens.cpu.int8 import axes, cells, codes, ranking, scan
+from gknn.screens.cpu.int8.scan import Tactics
+from gknn.screens.cpu.int8.tiles import CHEBYSHEV, EUCLIDEAN, MANHATTAN, group_queries
+from gknn.screens.cpu.kept import Kept
+from gknn.screens.cpu.native.isa import instruction_set
+from gknn.screens.cpu.rows import (
+    Queries,
+    Rows,
+    learn_lengths,
+    space_of,
+)
+from gknn.screens.cpu.shortcut import Answer, Shortcut
 from gknn.threads import run, shares, slices, worth_threads
 
-CHEBYSHEV, MANHATTAN, EUCLIDEAN = range(3)  # the norms
 OTHER_NORMS = {formulas.MANHATTAN: MANHATTAN, formulas.CHEBYSHEV: CHEBYSHEV}
 MOST_FEATURES = 1 << 15  # sums of products must fit in 31 bits
 ENTRY_BYTES = 20  # of a shortlist
-
-
-class Tactics(NamedTuple):
-    """How boldly one attempt shrinks the radii."""
-
-    k: int
-    room: int  # rows on a shortlist
-    stride: int  # between the tiles of a pilot sweep
-    pilot_k: int  # the guess in that sweep which sets the radius; with k, there is no sweep
-    error_share: float  # of the rounding errors, that a guess allows for
-    tail_share: float  # and of what a projection left out
 
 
 class Placed(NamedTuple):
@@ -83,38 +87,48 @@ class Int8(Screen):
     projects = False
 
     def __init__(self, points: Points, resources: Resources) -> None:
-        from gknn.screens.cpu import axes, codes, jit, rows, tiles
-
         super().__init__(points, resources)
-        self.space, self.rows = rows.space_of(points, resources)
+        self.space, self.rows = space_of(points, resources)
         self.isa = instruction_set()
-        self.shape = tiles.shape_of(self.isa, OTHER_NORMS.get(points.metric.formula, EUCLIDEAN))
-        source, self.axes, self.tails, self.stretch = self.rows, None, jit.NONE, 1.0
+        self.norm = OTHER_NORMS.get(points.metric.formula, EUCLIDEAN)
+        source, self.axes, self.tails, self.stretch = self.rows, None, NONE, 1.0
         if self.projects and (found := axes.find_axes(self.space, resources.threads)):
             heads, tails, lengths = found.project(self.rows, resources.threads)
             if np.isfinite(lengths).all():
-                source, self.axes, self.tails = rows.Rows.of(heads), found, tails
+                source, self.axes, self.tails = Rows.of(heads), found, tails
                 self.stretch = found.scale * (1 + found.slip)
-        self.cells, self.codes = codes.encode_rows(self.shape, source, resources)
+        self.cells, self.codes = codes.encode_rows(self.norm, source, resources)
         if self.axes is not None:
             self.tails = self.tails[self.codes.rows.ravel()]
         self.width = self.cells.centres.shape[1]
 
     @classmethod
     def serves(cls, job: Job) -> bool:
-        if not job.is_compilable:
+        if not job.has_kernels:
             return False
         metric = job.points.metric
         has_norm = metric.is_dot_product or metric.formula in OTHER_NORMS
         return has_norm and job.points.n_features <= MOST_FEATURES
 
     @classmethod
-    def cost(cls, job: Job) -> Cost:
-        n, d, threads = len(job.points), job.points.n_features, job.resources.threads
-        speed = instruction_set().speed / (1 if job.points.metric.is_dot_product else 2)
-        scan = n * (d + 8) / speed * max(1, 6 * threads / job.n_queries)
-        finish = 1.5e-6 + d * 5e-9 + job.k * (d * 4.5e-10 + 8e-8)
-        return Cost(2e-4 + n * (5e-8 + d * 1.5e-9 / threads), (scan + finish) / threads)
+    def work(cls, job: Job) -> Work:
+        n, d, m, threads = (
+            len(job.points),
+            job.points.n_features,
+            job.n_queries,
+            job.resources.threads,
+        )
+        pace = instruction_set().pace / (1 if job.points.metric.is_dot_product else 2)
+        in_a_query = {
+            "int8 query": 1,
+            "int8 query value": d,
+            "int8 product": n * (d + 8) / pace * max(1, 6 * threads / m),
+            "int8 neighbour": job.k,
+            "int8 neighbour value": job.k * d,
+        }
+        query = {step: count / threads for step, count in in_a_query.items()}
+        build = {"int8 build": 1, "int8 row": n, "int8 value": n * d / threads}
+        return Work(build, query | {"int8 call": job.call_share})
 
     @classmethod
     def row_bytes(cls, n_features: int) -> int:
@@ -124,7 +138,7 @@ class Int8(Screen):
         placed, memory = self._place(queries, resources), resources.memory / 2 / resources.threads
         waiting = placed.homes.argsort(kind="stable")  # so that a batch visits few cells
         radii = self._reach(queries, placed, limits)
-        seconds = len(self.points) * (self.width + 8) / self.isa.speed + found.k * 2e-7
+        seconds = len(self.points) * (self.width + 8) * 5e-12 / self.isa.pace + found.k * 2e-7
 
         for attempt in range(3):
             if not (tactics := self._tactics(attempt, m := len(waiting), found.k, limits, memory)):
@@ -132,7 +146,7 @@ class Int8(Screen):
             others = 24 * self.space.width + len(self.cells.nodes)
             most = min(memory / (ENTRY_BYTES * tactics.room + others), 384, 0.2 / seconds)
             threads = worth_threads(m * seconds, resources.threads)
-            batches = [waiting[batch] for batch in shares(m, most, threads, self.shape.queries)]
+            batches = [waiting[batch] for batch in shares(m, most, threads, group_queries())]
             run(partial(self._attempt, queries, placed, tactics, radii, found), batches, threads)
             limits = np.fmin(limits, found.distances[:, -1])
             needed = self._reach(queries, placed, limits)
@@ -140,6 +154,27 @@ class Int8(Screen):
             if not len(waiting):
                 return waiting
         return np.sort(waiting)
+
+    def shortcut(self, m: int, k: int, resources: Resources) -> Shortcut | None:
+        limits, numbers = np.full(m, np.inf), np.arange(m)
+        tactics = self._tactics(0, m, k, limits, resources.memory)
+        if self.axes is not None or self.space.lifts is not None or tactics is None:
+            return None
+
+        def prepare(queries: Queries) -> Answer:
+            placed = Placed(queries.values, np.zeros(m, np.int16), np.zeros(m), np.zeros(m))
+            attempt, as_rows = self._prepare(placed, queries, tactics), Rows.of(queries.values)
+            as_points = Points(queries.values, self.points.metric)
+
+            def answer(found: Found) -> bool:
+                if len(self.cells.centres) > 1:
+                    placed.homes[:] = cells.locate(self.cells, as_rows, slice(0, m))
+                radii = attempt(limits, numbers, found)
+                return bool((self.space.reach(as_points, found.distances[:, -1]) <= radii).all())
+
+            return answer
+
+        return Shortcut(self.points, m, k, prepare)
 
     def _tactics(
         self, attempt: int, m: int, k: int, limits: Array, memory: float
@@ -151,7 +186,7 @@ class Int8(Screen):
         if not attempt:
             is_limited = limits.max() < np.inf
             pilot_k = k if is_limited else ceil(k / stride + 3 * sqrt(k / stride) + 1)
-            error_share = 1.0 if self.shape.norm == CHEBYSHEV else min(1.0, 3 / sqrt(self.width))
+            error_share = 1.0 if self.norm == CHEBYSHEV else min(1.0, 3 / sqrt(self.width))
             # With that bit set, lists do not start in the same cache sets.
             return Tactics(k, room | 8, stride, pilot_k, error_share, 1.05)
         if attempt > 1 and n <= 128 * room:
@@ -162,19 +197,17 @@ class Int8(Screen):
         return Tactics(k, longer | 8, stride, k, 1.25, 2.0)
 
     def _place(self, queries: Points, resources: Resources) -> Placed:
-        from gknn.screens.cpu import axes, cells, exact, rows
-
         m = len(queries)
-        exact.learn_lengths(queries, resources, like=self.points)
+        learn_lengths(queries, resources)
         placed = Placed(np.empty((m, self.width)), np.empty(m, np.int16), np.zeros(m), np.zeros(m))
 
         def place(some: slice) -> None:
             points = self.space.queries(queries[some])
             if self.axes is not None:
-                points, placed.tails[some], lengths = self.axes.project(rows.Rows.of(points), 1)
+                points, placed.tails[some], lengths = self.axes.project(Rows.of(points), 1)
                 placed.slips[some] = 2 * self.axes.slip * lengths + axes.UNDERFLOW
             placed.points[some] = points
-            placed.homes[some] = cells.locate(self.cells, rows.Rows.of(placed.points), some)
+            placed.homes[some] = cells.locate(self.cells, Rows.of(placed.points), some)
 
         threads = worth_threads(m * self.space.width * 1e-9, resources.threads)
         run(place, slices(m, resources.tile_bytes / 8 / self.space.width), threads)
@@ -195,25 +228,32 @@ class Int8(Screen):
         numbers: Array,
     ) -> None:
         """Answer the queries `numbers`, and shrink their `radii` to within where that is sure."""
-        from gknn.screens.cpu import exact, kept, ranking, rows, scan
+        some = Placed(*(array.take(numbers, axis=0) for array in placed))
+        if self.axes is None and self.space.divisors is None and self.space.lifts is None:
+            measured = Queries(some.points, self.rows.lengths)
+        else:
+            measured = Queries.of(queries[numbers])
+        radii[numbers] = self._prepare(some, measured, tactics)(radii[numbers], numbers, found)
 
-        points, homes, tails, slips = (array.take(numbers, axis=0) for array in placed)
-        lists = scan.Shortlists.empty(radii[numbers], tactics.room)
-        visitors = scan.Visitors.empty(
-            self.shape, len(homes), self.codes.words.shape[1], self.cells
-        )
+    def _prepare(
+        self, placed: Placed, measured: Queries, tactics: Tactics
+    ) -> Callable[[Array, Array, Found], Array]:
+        """Return `attempt(radii, numbers, found)`, which gives the radii that it is sure of."""
+        points, homes, tails, slips = placed
+        lists = scan.Shortlists.empty(np.empty(len(homes)), tactics.room)
+        visitors = scan.Visitors.empty(len(homes), self.codes.words.shape[1], self.cells)
         margins = 2 * (slips + self.space.margin * self.stretch)
         guessing = scan.Guessing(tactics, margins, tails, self.tails)
-        scan.scan(self.shape, self.cells, self.codes, points, homes, guessing, visitors, lists)
-        radii[numbers] = lists.radii
+        pairs = exact.numbered(self.points.metric.formula), self.rows, measured, lists
+        scratch = np.empty((2, self.points.n_features)), Kept.empty(1, tactics.k)
 
-        if self.axes is None and self.space.divisors is None and self.space.lifts is None:
-            measured = rows.Queries(points, self.rows.lengths)
-        else:
-            measured = rows.Queries.of(queries[numbers])
-        pairs = exact.compiled(queries.metric.formula), self.rows, measured, lists
-        scratch = np.empty((2, queries.n_features)), kept.Kept.empty(1, tactics.k)
-        ranking.rank(self.shape, *pairs, margins, self.stretch, *scratch, numbers, *found)
+        def attempt(radii: Array, numbers: Array, found: Found) -> Array:
+            lists.radii[:] = radii
+            scan.scan(self.norm, self.cells, self.codes, points, homes, guessing, visitors, lists)
+            ranking.rank(self.norm, *pairs, margins, self.stretch, *scratch, numbers, *found)
+            return lists.radii
+
+        return attempt
 
 
 class ProjectedInt8(Int8):
@@ -227,10 +267,12 @@ class ProjectedInt8(Int8):
         return is_wide and job.points.metric.is_dot_product and super().serves(job)
 
     @classmethod
-    def cost(cls, job: Job) -> Cost:
-        n, d, plain = len(job.points), job.points.n_features, super().cost(job)
-        build = plain.build + d * 4e-5 + n * d * min(d / 3, 128) / 4e10 / job.resources.threads
-        return Cost(build, plain.query * 0.4 + job.k * d * 1.5e-9 / job.resources.threads)
+    def work(cls, job: Job) -> Work:
+        n, d, threads = len(job.points), job.points.n_features, job.resources.threads
+        build, query = super().work(job)
+        build |= {"axes feature": d, "axes product": n * d * min(d / 3, 128) / threads}
+        query = {step: count * 0.4 for step, count in query.items()}  # as is usual where it helps
+        return Work(build, query | {"axes neighbour value": job.k * d / threads})
 
     @classmethod
     def row_bytes(cls, n_features: int) -> int:

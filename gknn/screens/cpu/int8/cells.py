@@ -10,18 +10,21 @@ from typing import NamedTuple
 import numpy as np
 
 from gknn.core import sampling
-from gknn.screens.cpu.jit import (
+from gknn.screens.cpu.basics import aligned, larger, plus_product
+from gknn.screens.cpu.native.language import (
+    F64_1D,
+    F64_2D,
+    I16_1D,
+    I64_1D,
+    I64_2D,
     Vector,
-    aligned,
     helper,
     inlined,
     kernel,
-    larger,
-    plus_product,
     signed,
     unsigned,
 )
-from gknn.screens.cpu.rows import Rows, read_row, reciprocal, subtract
+from gknn.screens.cpu.rows import Rows, read_row, reciprocal, subtract, with_values
 
 SKETCH = 32  # features in a sketch
 ROWS_PER_SAMPLE = 24
@@ -36,11 +39,11 @@ LEFT, FIRST, LAST, CELL = range(4)  # of a node; its right child follows its lef
 class Cells(NamedTuple):
     """A tree of planes, and the centre of each of its leaves."""
 
-    signs: Vector  # (width,) of each feature in the sketch
-    nodes: Vector  # (n_nodes, 4); CELL is -1 where the node is split
-    planes: Vector  # (n_nodes, SKETCH + 1), scaled so that heights above them are distances
-    leaves: Vector  # (n_cells,) the node of each
-    centres: Vector  # (n_cells, width)
+    signs: F64_1D  # (width,) of each feature in the sketch
+    nodes: I64_2D  # (n_nodes, 4); CELL is -1 where the node is split
+    planes: F64_2D  # (n_nodes, SKETCH + 1), scaled so that heights above them are distances
+    leaves: I64_1D  # (n_cells,) the node of each
+    centres: F64_2D  # (n_cells, width)
 
 
 def find_cells(source: Rows, width: int, dual: int) -> Cells:
@@ -48,7 +51,7 @@ def find_cells(source: Rows, width: int, dual: int) -> Cells:
 
     Heights are distances in the norm whose `dual` is given, or less.
     """
-    n = len(source.values)
+    n = len(source.octets)
     if n < FEWEST_ROWS:
         return _learn(source, width, dual, LEAST_TO_SPLIT - 1, 0.0)
     n_samples = min(max(n // ROWS_PER_SAMPLE, 256), MOST_SAMPLES, 16 + (1 << 21) // width)
@@ -60,7 +63,7 @@ def find_cells(source: Rows, width: int, dual: int) -> Cells:
 
 
 def _learn(source: Rows, width: int, dual: int, n_samples: int, worthwhile: float) -> Cells:
-    picks = (sampling.fractions(n_samples) * len(source.values)).astype(np.int64)
+    picks = (sampling.fractions(n_samples) * len(source.octets)).astype(np.int64)
     signs = np.where(sampling.fractions(width) < 0.5, -1.0, 1.0)
     sketches = aligned((n_samples, SKETCH), np.float64)
     _sketch_rows(source, picks, signs, sketches)
@@ -93,7 +96,7 @@ def mark_reached(cells: Cells, point: Vector, radius: float, sketch: Vector, out
     for j in range(len(point)):
         widest = larger(widest, abs(point[j]))
     radius += (radius + widest) * 2.0**-20 + 2.0**-480
-    out[0] = True
+    out[1:], out[0] = False, True
     for node in range(len(out)):
         if out[node] and cells.nodes[node, CELL] == -1:
             height, left = _height(cells.planes[node], sketch), cells.nodes[node, LEFT]
@@ -113,9 +116,9 @@ def _descend(
     cells: Cells,
     source: Rows,
     first: int,
-    homes: Vector,
-    sketches: Vector,
-    at: Vector,
+    homes: I16_1D,
+    sketches: F64_2D,
+    at: I64_2D,
 ) -> None:
     """Send rows down the tree many at once, so that none waits for its own last step."""
     nodes, going = at[0], at[1]
@@ -147,7 +150,7 @@ def _sketch(point: Vector, signs: Vector, out: Vector) -> None:
 
 @inlined
 def _sketch_row(source: Rows, row: int, signs: Vector, out: Vector) -> None:
-    _sketch(source.values[row], signs, out)
+    with_values(_sketch, source, row, (signs, out))
     factor, last = reciprocal(source, row), len(signs) - 1
     for j in range(len(out) if len(source.lengths) else 0):
         out[j] *= factor
@@ -164,7 +167,7 @@ def _height(plane: Vector, sketch: Vector) -> float:
 
 
 @kernel
-def _sketch_rows(source: Rows, picks: Vector, signs: Vector, out: Vector) -> None:
+def _sketch_rows(source: Rows, picks: I64_1D, signs: F64_1D, out: F64_2D) -> None:
     for i in range(len(picks)):
         _sketch_row(source, picks[i], signs, out[i])
 
@@ -204,13 +207,13 @@ def _bisect(sketches: Vector, members: Vector, means: Vector, plane: Vector) -> 
 
 @kernel
 def _grow(
-    sketches: Vector,
-    order: Vector,
+    sketches: F64_2D,
+    order: I64_1D,
     worthwhile: float,
-    nodes: Vector,
-    planes: Vector,
-    scatter: Vector,
-    means: Vector,
+    nodes: I64_2D,
+    planes: F64_2D,
+    scatter: F64_2D,
+    means: F64_2D,
 ) -> int:
     """Grow the whole tree, then keep the splits that pay. Return the number of nodes."""
     own, in_leaves = scatter[0], scatter[1]
@@ -250,7 +253,7 @@ def _grow(
 
 
 @kernel
-def _average(source: Rows, picks: Vector, cells: Cells, scratch: Vector) -> None:
+def _average(source: Rows, picks: I64_1D, cells: Cells, scratch: F64_2D) -> None:
     """Set each centre to the mean of some of its cell's samples; then again without outliers."""
     gaps, total = scratch[0], scratch[1]
     for cell in range(len(cells.leaves)):

@@ -4,7 +4,22 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gknn.screens.cpu.jit import Vector, helper, inlined, kernel, larger, signed, unsigned
+from gknn.screens.cpu.basics import larger, next_after
+from gknn.screens.cpu.native.language import (
+    F64_1D,
+    F64_2D,
+    F64_3D,
+    I8_1D,
+    I32_1D,
+    I32_2D,
+    U8_2D,
+    Vector,
+    helper,
+    inlined,
+    kernel,
+    signed,
+    unsigned,
+)
 from gknn.threads import run, slices
 
 LEAF = 64  # rows in a leaf, on average, at the most
@@ -15,12 +30,12 @@ SAMPLE = 31
 class Nodes(NamedTuple):
     """The tree. Its root is node 1, and its leaves are the last half of the nodes."""
 
-    columns: Vector  # (n_features, n + padding) the rows, in leaf order
-    rows: Vector  # (n,) their numbers
-    spans: Vector  # (n_nodes, 2) each node's first row, and one past its last
-    boxes: Vector  # (n_nodes, 2, n_features) least and greatest values
-    axes: Vector  # (n_nodes / 2,) along which each node is split
-    pivots: Vector  # (n_nodes / 2,) and where
+    columns: F64_2D  # (n_features, n + padding) the rows, in leaf order
+    rows: I32_1D  # (n,) their numbers
+    spans: I32_2D  # (n_nodes, 2) each node's first row, and one past its last
+    boxes: F64_3D  # (n_nodes, 2, n_features) least and greatest values
+    axes: I8_1D  # (n_nodes / 2,) along which each node is split
+    pivots: F64_1D  # (n_nodes / 2,) and where
 
 
 def build(values: Vector, threads: int) -> Nodes:
@@ -50,12 +65,12 @@ def build(values: Vector, threads: int) -> Nodes:
             _grow(nodes, node, whole, np.empty(SAMPLE), np.empty((2, 128), np.uint8))
 
         run(grow, range(1 << level, 2 << level), threads)
-    _join_boxes(nodes, 1, 1 << top)
+    _join_top(nodes, 1 << top)
     return nodes
 
 
 @kernel
-def _grow(nodes: Nodes, root: int, whole: bool, sample: Vector, offsets: Vector) -> None:
+def _grow(nodes: Nodes, root: int, whole: bool, sample: F64_1D, offsets: U8_2D) -> None:
     """Split `root`; with `whole`, all below it too, depth first, and give them their boxes."""
     node, n_leaves = root, len(nodes.axes)
     while True:
@@ -69,19 +84,23 @@ def _grow(nodes: Nodes, root: int, whole: bool, sample: Vector, offsets: Vector)
             nodes.boxes[node, 0, j], nodes.boxes[node, 1, j] = _extent(nodes.columns[j, first:last])
         while node > root and node % 2:
             node //= 2
-            _join_boxes(nodes, node, node + 1)
+            _join_boxes(nodes.boxes, node)
         if node == root:
             return
         node += 1
 
 
 @kernel
-def _join_boxes(nodes: Nodes, first: int, last: int) -> None:
-    boxes = nodes.boxes
-    for node in range(last - 1, first - 1, -1):
-        for j in range(boxes.shape[2]):
-            boxes[node, 0, j] = min(boxes[2 * node, 0, j], boxes[2 * node + 1, 0, j])
-            boxes[node, 1, j] = max(boxes[2 * node, 1, j], boxes[2 * node + 1, 1, j])
+def _join_top(nodes: Nodes, n_nodes: int) -> None:
+    for node in range(n_nodes - 1, 0, -1):
+        _join_boxes(nodes.boxes, node)
+
+
+@helper
+def _join_boxes(boxes: Vector, node: int) -> None:
+    for j in range(boxes.shape[2]):
+        boxes[node, 0, j] = min(boxes[2 * node, 0, j], boxes[2 * node + 1, 0, j])
+        boxes[node, 1, j] = max(boxes[2 * node, 1, j], boxes[2 * node + 1, 1, j])
 
 
 @inlined
@@ -112,7 +131,7 @@ def _split(nodes: Nodes, node: int, sample: Vector, offsets: Vector) -> None:
         pivot = _sample_quantile(column[low:high], middle - low, sample)
         cut = _partition(nodes, axis, low, high, pivot, offsets)
         if cut == low:  # the pivot is the least value: its copies can be cut anywhere
-            cut = _partition(nodes, axis, low, high, np.nextafter(pivot, np.inf), offsets)
+            cut = _partition(nodes, axis, low, high, next_after(pivot, np.inf), offsets)
             cut = min(cut, middle)
         if abs(cut - middle) <= slack:
             break

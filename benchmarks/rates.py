@@ -1,0 +1,89 @@
+"""Refits the planner's rates: times each screen on random jobs, and solves for each step's seconds.
+
+Run as `python -m benchmarks.rates`. With `--write`, the results replace those in the package.
+"""
+
+import re
+import sys
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
+from random import Random
+from time import perf_counter
+
+import numpy as np
+from scipy.optimize import nnls
+
+from benchmarks import datasets
+from gknn import planner
+from gknn.backends import Backend
+from gknn.core.metrics import METRICS
+from gknn.core.points import Points
+from gknn.core.topk import Found
+from gknn.planner import rates
+from gknn.screens.base import Job, Resources
+from gknn.threads import thread_count
+
+N_JOBS, MOST_SECONDS = 150, 0.06
+PULL = 0.15  # toward the rates as they were, so that a step that seldom counts keeps a sane one
+
+
+def jobs() -> Iterator[tuple[Job, Points]]:
+    random, resources = Random(0), Resources(Backend(), thread_count(None), 64 << 20)
+    for _ in range(N_JOBS):
+        widths = random.choice([(2, 16), (8, 1000), (8, 1000)])
+        ranges = (300, 200_000), (1, 5000), widths, (1, 60)
+        n, m, d, k = (round(low * (high / low) ** random.random()) for low, high in ranges)
+        X, Q = datasets.generated("normal", min(n, 10**7 // d), m, d, random.choice("ffd"))
+        metric = METRICS["euclidean"]
+        yield Job(Points(X, metric), m, k, False, resources), Points(Q, metric)
+
+
+def least_time(work: Callable[[], object]) -> float:
+    times: list[float] = []
+    while len(times) < 3 or sum(times) < 0.03:
+        began = perf_counter()
+        work()
+        times.append(perf_counter() - began)
+    return min(times)
+
+
+def timings(screen: type) -> Iterator[tuple[dict[str, float], float]]:
+    """Yield the steps of some builds and searches, and the seconds that each took."""
+    for job, queries in jobs():
+        if not screen.serves(job):
+            continue
+        (build, query), m = screen.work(job), job.n_queries
+        search = {step: count * m for step, count in query.items()}
+        if not {*build, *search} <= {*rates.MEASURED}:
+            return
+        if planner.seconds_for(build) + planner.seconds_for(search) < MOST_SECONDS:
+            make = partial(screen, job.points, job.resources)
+            todo = queries, np.full(m, np.inf), Found.empty(m, job.k, np), job.resources
+            yield search, least_time(partial(make().search, *todo))
+            if build:
+                yield build, least_time(make)
+
+
+def main() -> None:
+    old, rows = np.array([*rates.MEASURED.values()]), []
+    for screen in planner.SCREENS:  # one at a time, as a BLAS's threads would slow the next
+        for steps, seconds in timings(screen):
+            rows.append([steps.get(step, 0.0) / seconds for step in rates.MEASURED] * old)
+    equations = np.vstack([rows, PULL * np.eye(len(old))])
+    factors, _ = nnls(equations, np.r_[np.ones(len(rows)), np.full(len(old), PULL)])
+    errors = np.abs(np.log(rows @ factors))
+    print(f"{np.mean(errors < np.log(1.5)):.0%} of {len(rows)} timings are foretold within 1.5x.")
+
+    text = (path := Path(rates.__file__)).read_text()
+    for step, before, factor in zip(rates.MEASURED, old, np.maximum(factors, 0.1), strict=True):
+        print(f"{step:24} {before:8.2g} {before * factor:8.2g}")
+        text = re.sub(
+            f'"{step}": .*,', f'"{step}": {before * factor:.1e},'.replace("e-0", "e-"), text
+        )
+    if "--write" in sys.argv:
+        path.write_text(text)
+
+
+if __name__ == "__main__":
+    main()

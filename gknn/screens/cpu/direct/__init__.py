@@ -1,0 +1,1 @@
+"""Every pair, for what no bound helps with. Start at `screen`."""

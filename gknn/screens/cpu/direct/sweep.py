@@ -1,0 +1,115 @@
+"""The kernel of the direct screen."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from gknn.screens.cpu import exact
+from gknn.screens.cpu.exact import Formula
+from gknn.screens.cpu.kept import Kept, clear, farthest, offer, settle
+from gknn.screens.cpu.native.language import (
+    F64_1D,
+    F64_2D,
+    I64_1D,
+    I64_2D,
+    ReadOnly,
+    Vector,
+    helper,
+    inlined,
+    kernel,
+    specialised,
+)
+from gknn.screens.cpu.rows import Queries, Rows, divisor, with_values
+
+
+class Scratch(NamedTuple):
+    """One thread's working arrays. A panel is a few rows, laid out (feature, lane)."""
+
+    panels: F64_2D  # (n_panels, n_features * lanes)
+    query: F64_1D  # a panel with the query in every lane
+    totals: F64_2D  # a panel for each term
+    distances: F64_1D  # (lanes,)
+    counts: I64_1D  # (n_queries,) of the neighbours kept
+
+    @classmethod
+    def empty(cls, n_queries: int, n_features: int, room: int) -> "Scratch":
+        lanes = max(1, min(room // (8 * n_features), max(8, 128 // n_features * 8)))
+        size = n_features * lanes
+        return cls(
+            np.zeros((max(1, room // (16 * size)), size)),
+            np.empty(size),
+            np.zeros((3, size)),
+            np.empty(lanes),
+            np.zeros(n_queries, np.int64),
+        )
+
+
+@inlined
+def _finish_all(finish: int, p: float, width: int, totals: Vector, out: Vector) -> None:
+    for i in range(len(out)):
+        out[i] = exact.finish(finish, (totals[0, i], totals[1, i], totals[2, i]), width, p)
+
+
+_finish = specialised(_finish_all, range(len(exact.FINISHES)))
+_total_up = specialised(exact.total_up, range(len(exact.TOTALS)))
+
+
+@helper
+def _measure(formula: Formula, panel: Vector, scratch: Scratch) -> None:
+    """Write the distances from the query to the rows of `panel`."""
+    lanes = len(scratch.distances)
+    for i in range(formula.n_totals):
+        _total_up(formula.totals[i], formula.p, scratch.query, panel, lanes, scratch.totals[i])
+    _finish(formula.finish, formula.p, len(panel) // lanes, scratch.totals, scratch.distances)
+
+
+@inlined
+def _lay_out(values: Vector, is_unit: bool, length: float, out: Vector) -> None:
+    for j in range(len(values)):
+        out[j] = values[j] / length if is_unit else values[j]
+
+
+@kernel
+def sweep(
+    formula: Formula,
+    rows: Rows,
+    queries: Queries,
+    limits: ReadOnly[F64_1D],
+    scratch: Scratch,
+    kept: Kept,
+    distances: F64_2D,
+    numbers: I64_2D,
+) -> None:
+    """Offer every row to every query."""
+    panels, near, is_unit = scratch.panels, scratch.distances, len(rows.lengths) > 0
+    n, (m, width), lanes = len(rows.octets), queries.values.shape, len(near)
+    for q in range(m):
+        clear(kept, q)
+    for start in range(0, n, len(panels) * lanes):
+        stop = min(start + len(panels) * lanes, n)
+        for row in range(start, stop):
+            out = panels[(row - start) // lanes, (row - start) % lanes :: lanes]
+            with_values(_lay_out, rows, row, (is_unit, divisor(rows, row), out))
+
+        for q in range(m):
+            for j in range(width):
+                copies = scratch.query[j * lanes :]
+                for lane in range(lanes):
+                    copies[lane] = queries.values[q, j]
+            count = scratch.counts[q]
+            for first in range(start, stop, lanes):
+                present = min(lanes, stop - first)
+                _measure(formula, panels[(first - start) // lanes], scratch)
+                for i in range(present if is_unit else 0):
+                    lengths = rows.lengths[first + i], queries.lengths[q]
+                    near[i] = exact.allow_for_zeros(near[i], *lengths)
+                bound, hits = farthest(kept, q, count, limits[q]), 0
+                for i in range(present):
+                    hits += near[i] <= bound
+                for i in range(present if hits else 0):
+                    if near[i] <= bound:
+                        count = offer(kept, q, count, near[i], first + i)
+            scratch.counts[q] = count
+
+    for q in range(m):
+        settle(kept, q, scratch.counts[q], distances[q], numbers[q])

@@ -1,0 +1,1 @@
+"""Byte arithmetic in registers, for large jobs. Start at `screen`."""

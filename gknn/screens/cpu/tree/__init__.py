@@ -1,0 +1,1 @@
+"""The k-d tree, for few features. Start at `screen`."""
