@@ -1,5 +1,6 @@
 """Which of the two scans a card runs, and how that one shares out work and shared memory."""
 
+import os
 from functools import lru_cache
 from math import ceil
 from types import ModuleType
@@ -76,8 +77,10 @@ class HopperKernels(FusedKernels):
 
 def kernels_for_device(xp: ModuleType) -> FusedKernels:
     """Compile the fused screen's kernels for the current device."""
+    # Hopper's scan has yet to run on a card. The trial would catch a wrong answer, but not a hang.
+    is_wanted = os.environ.get("GKNN_WGMMA") == "1" and xp.cuda.Device().compute_capability == "90"
     # CuPy adds an -arch of its own, and NVRTC refuses a second one before version 12.9.
-    if xp.cuda.Device().compute_capability == "90" and xp.cuda.nvrtc.getVersion() >= (12, 9):
+    if is_wanted and xp.cuda.nvrtc.getVersion() >= (12, 9):
         return HopperKernels(xp)
     return FusedKernels(xp)
 

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from gknn.screens.cpu.native.isa import InstructionSet, instruction_set, lacking
+from gknn.screens.cpu.native.isa import IS_ARM, InstructionSet, instruction_set, lacking
 
 FOLDER = Path(__file__).parent / "built"
 FAILURE = "failure.txt"  # why the kernels could not be built, if so
@@ -92,7 +92,8 @@ def _load() -> Any:
     linker.import_symbol("gknn_header_bytes", ctypes.addressof(HEADER_BYTES))
     binding.initialize_native_target()
     binding.initialize_native_asmprinter()
-    engine = binding.create_lljit_compiler()
+    # LLVM's older linker may put data beyond the reach of Arm's instructions, and then aborts.
+    engine = binding.create_lljit_compiler(use_jit_link=IS_ARM)
     library = linker.link(engine, "gknn")
     library.engine = engine
     return library
