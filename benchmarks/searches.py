@@ -22,7 +22,10 @@ def time_of(contender: peers.Contender, batch: int | None = None) -> tuple[float
     if not batch:
         return best_time(lambda: build()(Q))
     search = build()
-    seconds, answers = best_time(lambda: [search(Q[i : i + batch]) for i in range(0, 40, batch)])
+    for _ in range(2):  # in the first round, gknn may still be building for a long run of calls
+        seconds, answers = best_time(
+            lambda: [search(Q[i : i + batch]) for i in range(0, 40, batch)]
+        )
     return seconds * batch / 40, np.vstack(answers)
 
 

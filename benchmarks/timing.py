@@ -20,4 +20,5 @@ def best_time(work: Callable[[], Any]) -> tuple[float, Any]:
 
 
 def milliseconds(seconds: float) -> str:
-    return f"{seconds * 1e3:,.{0 if seconds >= 0.02 else 1 if seconds >= 0.002 else 2}f}"
+    decimals = sum(seconds < bound for bound in (2e-2, 2e-3, 2e-4, 2e-5))
+    return f"{seconds * 1e3:,.{decimals}f}"
