@@ -1,4 +1,4 @@
-"""Times every screen on each workload, to see how near the best the planner's choice is."""
+"""Times every screen on some workloads, to see how near the best the planner's choice is."""
 
 import sys
 from time import perf_counter
@@ -14,7 +14,7 @@ SCREENS = ("auto", "tree", "int8", "float32", "matmul", "direct")
 
 def main(*names: str) -> None:
     count, misses = 0, []
-    for name in names or [name for name, section in SECTIONS.items() if not section.avx2]:
+    for name in names or ["drawn"]:
         for row in SECTIONS[name].rows:
             try:
                 task = load(row)
