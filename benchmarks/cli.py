@@ -84,11 +84,11 @@ class Run(NamedTuple):
     output: str
 
 
-def run(*arguments: object, env: dict[str, str] | None = None) -> Run:
+def run(*arguments: object) -> Run:
     """Run Python once, and return its time, peak memory and output."""
     start = time.perf_counter()
     command = [sys.executable, *map(str, arguments)]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=env) as process:
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
         output = process.stdout.read() if process.stdout else ""
         _, status, usage = os.wait4(process.pid, 0)
     if status:
