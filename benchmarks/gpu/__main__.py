@@ -79,10 +79,10 @@ def checklist() -> dict[str, list[str]]:
     return {
         "Kernels, and their error against the bound": kernels,
         "Parity with the CPU": [sys.executable, "-m", "gknn", "info", "--check"],
-        "The fused screen": [*pytest, "tests/gpu/test_fused.py"],
-        "The direct screen": [*pytest, "tests/gpu/test_direct.py"],
-        "Streams, torch, memory and saved models": [*pytest, "tests/gpu/test_transfers.py"],
-        "The contract": [*pytest, "tests/test_contract.py", "-k", "cupy"],
+        "The fused screen": [*pytest, "tests/screens/cuda/test_fused.py"],
+        "The direct screen": [*pytest, "tests/screens/cuda/test_direct.py"],
+        "Streams, torch, memory and saved models": [*pytest, "tests/backends/test_transfers.py"],
+        "The contract": [*pytest, "tests/screens/test_contract.py", "-k", "cupy"],
         "Memory errors": [*sanitizer, "memcheck", *kernels],
         "Races": [*sanitizer, "racecheck", *kernels],
     }

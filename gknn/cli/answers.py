@@ -9,7 +9,7 @@ import numpy as np
 from gknn.core import vote
 from gknn.core.scaling import Scaling
 from gknn.index import Index, Saved
-from gknn.io.models import Contents
+from gknn.tables.models import Contents
 
 _PLAIN_KINDS = ("KNeighborsClassifier", "KNeighborsRegressor")
 _PLAIN_ARRAYS = {

@@ -10,9 +10,9 @@ from gknn.cli.console import show, table
 from gknn.cli.evaluate import evaluate
 from gknn.cli.parser import build_parser
 from gknn.cli.pictures import check_picture, save_picture
-from gknn.io.dataset import prepare
-from gknn.io.labels import Labelled
-from gknn.io.table import Choices, Table
+from gknn.tables.dataset import prepare
+from gknn.tables.labels import Labelled
+from gknn.tables.table import Choices, Table
 
 # The corners of each class's box, both included.
 BOXES = {"A": ((0, 12), (7, 19)), "B": ((12, 12), (19, 19)), "C": ((7, 0), (12, 7))}

@@ -9,8 +9,8 @@ import numpy as np
 from gknn import backends
 from gknn.cli import files, training
 from gknn.cli.console import Fields, fields, show, table, working
-from gknn.io.dataset import Dataset, prepare
-from gknn.io.table import counted, shortened
+from gknn.tables.dataset import Dataset, prepare
+from gknn.tables.table import counted, shortened
 
 _WIDEST_TABLE = 30  # classes; with more, the commonest mistakes are listed instead
 Scored = tuple[dict[str, Any], Fields, list[str]]

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 
 from gknn.cli.console import Fields
-from gknn.io.dataset import Dataset
-from gknn.io.labels import Labelled, read_labelled
-from gknn.io.readers import split_name
-from gknn.io.table import Choices, Reading, counted, listing
+from gknn.tables.dataset import Dataset
+from gknn.tables.labels import Labelled, read_labelled
+from gknn.tables.readers import split_name
+from gknn.tables.table import Choices, Reading, counted, listing
 
 
 def reading(args: Namespace) -> Reading:

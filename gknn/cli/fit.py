@@ -7,8 +7,8 @@ import numpy as np
 from gknn.cli import files, training
 from gknn.cli.console import fields, show
 from gknn.estimators.state import pack
-from gknn.io.dataset import prepare
-from gknn.io.models import Contents
+from gknn.tables.dataset import prepare
+from gknn.tables.models import Contents
 
 
 def run(args: Namespace) -> None:

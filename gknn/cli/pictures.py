@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from gknn.cli.files import check_output
-from gknn.io.atomic import whole_file
+from gknn.tables.atomic import whole_file
 
 _FORMATS = ("png", "svg", "pdf", "jpg", "jpeg")
 

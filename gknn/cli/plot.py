@@ -13,10 +13,10 @@ import gknn
 from gknn.cli import files, training
 from gknn.cli.console import fields, show
 from gknn.cli.pictures import check_picture, save_picture
-from gknn.io.columns import Columns, tally_notes
-from gknn.io.dataset import Dataset, prepare
-from gknn.io.readers import blanked
-from gknn.io.table import Table, counted, listing
+from gknn.tables.columns import Columns, tally_notes
+from gknn.tables.dataset import Dataset, prepare
+from gknn.tables.readers import blanked
+from gknn.tables.table import Table, counted, listing
 
 
 def run(args: Namespace) -> None:

@@ -16,12 +16,12 @@ from gknn import backends
 from gknn.cli import files
 from gknn.cli.answers import Answer, asker
 from gknn.cli.console import aside, fields, printable, show, working
-from gknn.io.columns import Columns, Feature, tally_notes
-from gknn.io.header import distinct_names
-from gknn.io.models import Contents
-from gknn.io.queries import read_queries
-from gknn.io.table import counted
-from gknn.io.writers import Sink, write_csv, write_file
+from gknn.tables.columns import Columns, Feature, tally_notes
+from gknn.tables.header import distinct_names
+from gknn.tables.models import Contents
+from gknn.tables.queries import read_queries
+from gknn.tables.table import counted
+from gknn.tables.writers import Sink, write_csv, write_file
 from gknn.threads import slices
 
 _MOST_CELLS = 1 << 22  # of features and results, for one batch

@@ -10,8 +10,8 @@ import gknn
 from gknn.cli.console import working
 from gknn.core import scaling, vote
 from gknn.core.metrics import ALIASES, METRICS
-from gknn.io.dataset import Dataset
-from gknn.io.table import counted
+from gknn.tables.dataset import Dataset
+from gknn.tables.table import counted
 
 MOST_K = 30
 # The others depend on where 0 is, or on the ratios between columns, which scaling would change.

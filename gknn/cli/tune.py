@@ -5,7 +5,7 @@ from argparse import Namespace
 from gknn.cli import files, training
 from gknn.cli.console import fields, show, table
 from gknn.cli.pictures import check_picture, save_picture
-from gknn.io.dataset import prepare
+from gknn.tables.dataset import prepare
 
 
 def run(args: Namespace) -> None:

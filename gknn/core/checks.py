@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gknn.backends import Array, as_array, namespace, to_host, widen
-from gknn.core.layout import canonical, is_sparse, stored
+from gknn.core.layout import canonical, is_sparse, row_cells, stored
+from gknn.threads import slices
 
 LARGEST = 1e150  # a sum of squared differences of such values still fits in a float64
 FLOOR = 2.0**-149  # the least float32; only float64 values below it need finding
@@ -86,6 +87,15 @@ def _from_objects(cells: np.ndarray, name: str) -> np.ndarray:
                 f"Encode or drop that column ({error})."
             ) from None
     return numbers
+
+
+def check_rows(
+    rows: Array, name: str, allow_nan: bool = False, are_distances: bool = False
+) -> Span:
+    """Return the span of `rows`, or name the first value that has no distance."""
+    check = check_distances if are_distances else check_values
+    cuts = slices(rows.shape[0], (1 << 16) / row_cells(rows))
+    return Span.of(check(rows[cut], name, cut.start, allow_nan) for cut in cuts)
 
 
 def check_values(rows: Array, name: str, first_row: int = 0, allow_nan: bool = False) -> Span:

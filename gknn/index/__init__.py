@@ -68,6 +68,8 @@ class Index:
         Bytes that a search may use beyond the index and the results.
     """
 
+    query_name = "Q"  # in errors
+
     def __init__(
         self,
         X: Any,
@@ -327,11 +329,11 @@ class Index:
             return rows, any(part.delicate for part in self._parts)
         check_order(self.columns, names_of(Q))
         with naming_columns(Q):
-            queries = as_rows(Q, "Q", self.n_features)
+            queries = as_rows(Q, self.query_name, self.n_features)
             if namespace(queries) is not np:
                 queries = self.backend.put(queries)
-            span = inspect(queries, "Q", self.metric, resources)
-            self.metric.check_coordinates(queries, "Q")
+            span = inspect(queries, self.query_name, self.metric, resources)
+            self.metric.check_coordinates(queries, self.query_name)
         return queries, self.metric.is_delicate(span)
 
     def _check_radius(self, radius: Any, n_queries: int) -> np.ndarray:

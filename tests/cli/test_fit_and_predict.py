@@ -23,7 +23,7 @@ def table(result):
 
 def test_predictions_shares_and_neighbours_are_scikit_learns(cli, frames, backend, monkeypatch):
     train, test = frames
-    monkeypatch.setattr("gknn.io.text.CHUNK", 500)
+    monkeypatch.setattr("gknn.tables.text.CHUNK", 500)
     queries = test[["c", "a", "b"]].assign(ID=[f"q{i}" for i in test.index], other="x")
     queries.to_csv("queries.csv", sep=";", decimal=",", index=False)
     cli("fit train.csv -k 3 -o m.gknn")
@@ -155,7 +155,7 @@ def test_arrays_are_not_scaled_and_stay_small(cli):
 
 @pytest.mark.parametrize("last_row", ["1,2,oops,ant", "1,2", "1,inf,3,ant"])
 def test_a_bad_last_row_leaves_the_earlier_output(cli, frames, monkeypatch, last_row):
-    monkeypatch.setattr("gknn.io.text.CHUNK", 500)
+    monkeypatch.setattr("gknn.tables.text.CHUNK", 500)
     cli("fit train.csv -o m.gknn")
     Path("test.csv").write_text(Path("test.csv").read_text() + last_row)
     Path("p.csv").write_text("earlier")

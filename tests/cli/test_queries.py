@@ -61,7 +61,7 @@ def test_a_gap_in_a_single_column_has_its_line(predict, queries, expected):
 
 @given(st.lists(st.sampled_from(["low", "mid", "high"]), max_size=30))
 def test_missing_rows_keep_their_place_across_batches(predict, monkeypatch, labels):
-    monkeypatch.setattr("gknn.io.text.CHUNK", 12)
+    monkeypatch.setattr("gknn.tables.text.CHUNK", 12)
     labels = ["low", "high", *labels, "low"]
     rows = [{"low": (0, 1), "mid": (None, None), "high": (10, 3)}[label] for label in labels]
     queries = pd.DataFrame(rows, columns=["a", "b"]).to_csv(index=False)
