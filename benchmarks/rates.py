@@ -16,12 +16,12 @@ from scipy.optimize import nnls
 
 from benchmarks import datasets
 from gknn import planner
-from gknn.backends import Backend
+from gknn.backends import Backend, Budget
 from gknn.core.metrics import METRICS
 from gknn.core.points import Points
-from gknn.core.topk import Found
+from gknn.core.topk import Neighbors
 from gknn.planner import rates
-from gknn.screens.base import Job, Resources
+from gknn.screens.base import Job
 from gknn.threads import thread_count
 
 N_JOBS, MOST_SECONDS = 150, 0.06
@@ -29,14 +29,14 @@ PULL = 0.15  # toward the rates as they were, so that a step that seldom counts 
 
 
 def jobs() -> Iterator[tuple[Job, Points]]:
-    random, resources = Random(0), Resources(Backend(), thread_count(None), 64 << 20)
+    random, budget = Random(0), Budget(Backend(), thread_count(None), 64 << 20)
     for _ in range(N_JOBS):
         widths = random.choice([(2, 16), (8, 1000), (8, 1000)])
         ranges = (300, 200_000), (1, 5000), widths, (1, 60)
         n, m, d, k = (round(low * (high / low) ** random.random()) for low, high in ranges)
         X, Q = datasets.generated("normal", min(n, 10**7 // d), m, d, random.choice("ffd"))
         metric = METRICS["euclidean"]
-        yield Job(Points(X, metric), m, k, False, resources), Points(Q, metric)
+        yield Job(Points(X, metric), m, k, False, budget), Points(Q, metric)
 
 
 def least_time(work: Callable[[], object]) -> float:
@@ -58,8 +58,8 @@ def timings(screen: type) -> Iterator[tuple[dict[str, float], float]]:
         if not {*build, *search} <= {*rates.MEASURED}:
             return
         if planner.seconds_for(build) + planner.seconds_for(search) < MOST_SECONDS:
-            make = partial(screen, job.points, job.resources)
-            todo = queries, np.full(m, np.inf), Found.empty(m, job.k, np), job.resources
+            make = partial(screen, job.points, job.budget)
+            todo = queries, np.full(m, np.inf), Neighbors.empty(m, job.k, np), job.budget
             yield search, least_time(partial(make().search, *todo))
             if build:
                 yield build, least_time(make)

@@ -4,20 +4,14 @@ A writer makes new values rather than editing those that a reader may hold, and 
 attributes in one step. A reader works on a snapshot, and so never waits.
 """
 
-import os
-import threading
 from collections.abc import Callable
-from contextlib import AbstractContextManager
 from functools import wraps
 from typing import Any, TypeVar, cast
-from weakref import WeakKeyDictionary
+
+from gknn.threads import lock_of as lock_of
 
 T = TypeVar("T")
 Method = TypeVar("Method", bound=Callable[..., Any])
-
-_locks: WeakKeyDictionary[Any, AbstractContextManager] = WeakKeyDictionary()
-if hasattr(os, "register_at_fork"):  # the threads that hold them do not come along
-    os.register_at_fork(after_in_child=_locks.clear)
 
 
 def snapshot(shared: T) -> T:
@@ -35,8 +29,3 @@ def reads(method: Method) -> Method:
         return method(snapshot(self), *arguments, **options)
 
     return cast(Method, on_snapshot)
-
-
-def lock_of(shared: Any) -> AbstractContextManager:
-    """Return the lock with which the writers of `shared` take turns."""
-    return _locks.setdefault(shared, threading.RLock())

@@ -8,10 +8,12 @@ import os
 import sys
 import threading
 from collections.abc import Callable, Sequence
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
+from contextvars import ContextVar
 from numbers import Integral
 from queue import Empty, SimpleQueue
 from typing import Any, TypeVar
+from weakref import WeakKeyDictionary
 
 from gknn.limits import usable_cores
 
@@ -19,20 +21,31 @@ T = TypeVar("T")
 LEAST_SECONDS = 1e-4  # of work, that repay waking a helper
 IDLE_SECONDS = 0.5
 
+# The threads that a scheduler, such as Dask's, has granted to the calling task.
+granted_threads: ContextVar[int | None] = ContextVar("granted_threads", default=None)
+
 _idle: list[SimpleQueue] = []  # the inboxes of helpers that are waiting
-if hasattr(os, "register_at_fork"):
+_locks: WeakKeyDictionary[Any, AbstractContextManager] = WeakKeyDictionary()
+if hasattr(os, "register_at_fork"):  # other threads do not come along
     os.register_at_fork(after_in_child=_idle.clear)
+    os.register_at_fork(after_in_child=_locks.clear)
+
+
+def lock_of(shared: Any) -> AbstractContextManager:
+    """Return the lock with which threads take turns to change `shared`."""
+    return _locks.setdefault(shared, threading.RLock())
 
 
 def thread_count(n_jobs: int | None) -> int:
     """Turn `n_jobs` into a number of threads: None and -1 mean every usable core, -2 one less."""
     if n_jobs is not None and (not isinstance(n_jobs, (int, Integral)) or n_jobs == 0):
         raise ValueError(f"n_jobs must be None or an integer other than 0, not {n_jobs!r}.")
+    granted = granted_threads.get()
     if n_jobs is not None and n_jobs > 0:
-        return int(n_jobs)
-    share = os.environ.get("OMP_NUM_THREADS", "")  # how joblib tells a worker its share
-    usable = min(usable_cores(), int(share)) if share.isdigit() else usable_cores()
-    return max(1, usable + 1 + (n_jobs or -1))
+        return int(min(n_jobs, granted or n_jobs))
+    told = os.environ.get("OMP_NUM_THREADS", "")  # as joblib tells its workers
+    usable = min(usable_cores(), int(told)) if told.isdigit() else usable_cores()
+    return granted or max(1, usable + 1 + (n_jobs or -1))
 
 
 def slices(n: int, most: float, multiple: int = 1) -> list[slice]:
@@ -44,7 +57,7 @@ def slices(n: int, most: float, multiple: int = 1) -> list[slice]:
     return [slice(start, min(start + size, n)) for start in range(0, n, size)]
 
 
-def shares(n: int, most: float, threads: int, multiple: int = 1) -> list[slice]:
+def thread_slices(n: int, most: float, threads: int, multiple: int = 1) -> list[slice]:
     """Cut as `slices` does, into a number of slices that keeps all `threads` busy alike."""
     count = -(-n // (max(1, int(most)) * threads)) * threads
     return slices(n, -(-n // count), multiple if most >= 2 * multiple else 1)

@@ -10,7 +10,7 @@ import gknn
 from gknn import progress
 from gknn.backends import to_host
 from gknn.screens.cpu.direct.screen import Direct
-from gknn.screens.cpu.float32.screen import Floats
+from gknn.screens.cpu.float32.screen import Float32
 from gknn.screens.cpu.int8.screen import Int8, ProjectedInt8
 from gknn.screens.cpu.tree.screen import Tree
 from gknn.screens.cuda.direct import GpuDirect
@@ -23,7 +23,7 @@ CASES = [
     pytest.param(("numpy", Matmul32), id="numpy-matmul32"),
     pytest.param(("numpy", Matmul64), id="numpy-matmul64"),
     pytest.param(("numpy", Int8), id="numpy-int8"),
-    pytest.param(("numpy", Floats), id="numpy-float32"),
+    pytest.param(("numpy", Float32), id="numpy-float32"),
     pytest.param(("numpy", Tree), id="numpy-tree"),
     pytest.param(("numpy", Direct), id="numpy-direct"),
     pytest.param(("cupy", Reference), id="cupy-reference"),

@@ -3,19 +3,35 @@
 import os
 from typing import Any
 
+import numpy as np
+
 from gknn.backends import device, gpu
-from gknn.backends.arrays import Array, as_array, kind_of, like, move, namespace, to_host, widen
+from gknn.backends.arrays import (
+    Array,
+    as_array,
+    kind_of,
+    like,
+    move,
+    namespace,
+    on_host,
+    to_host,
+    widen,
+)
+from gknn.backends.budget import Budget
 from gknn.backends.cpu import Backend
 
 __all__ = [
     "Array",
     "Backend",
+    "Budget",
     "as_array",
+    "backend_of",
     "describe",
     "kind_of",
     "like",
     "move",
     "namespace",
+    "on_host",
     "select",
     "to_host",
     "widen",
@@ -36,8 +52,11 @@ def select(name: str = "auto", data: Any = None) -> Backend:
     return Backend()
 
 
+def backend_of(array: Array) -> Backend:
+    """Return the backend that `array` is on."""
+    return Backend() if on_host(array) else gpu.GpuBackend(array)
+
+
 def describe() -> dict[str, str]:
     """Say which backends and devices there are, and why the GPU is not in use if it is not."""
-    import numpy as np
-
     return {"numpy": np.__version__, **device.describe(), "auto": select().name}

@@ -19,18 +19,23 @@ def namespace(array: Any) -> ModuleType:
     return cupy if cupy is not None and isinstance(array, cupy.ndarray) else np
 
 
+def on_host(array: Any) -> bool:
+    """Tell whether `array` is anything but CuPy's."""
+    return namespace(array) is np
+
+
 def as_array(data: Any) -> Array:
     """View `data` as an array, on the device where it already is."""
     if type(data) is np.ndarray:
         return data
     if tensors.is_torch(data) or tensors.is_jax(data):
         return tensors.view(data)
-    return data if namespace(data) is not np else np.asanyarray(data)
+    return np.asanyarray(data) if on_host(data) else data
 
 
 def to_host(array: Array) -> np.ndarray:
     """Return `array` as a NumPy array."""
-    return array if namespace(array) is np else array.get()
+    return array if on_host(array) else array.get()
 
 
 def move(array: Array, xp: ModuleType) -> Array:
@@ -88,3 +93,19 @@ def widen(array: Array) -> Array:
     bits = xp.ascontiguousarray(array).view(np.int32)
     size = (bits & 0x7FFFFFFF).astype(np.float64) * 2.0**-149
     return xp.where(size < 2.0**-126, xp.where(bits < 0, -size, size), wide)
+
+
+def concatenate(pieces: list[Array]) -> Array:
+    """Join `pieces`, with every value kept; on the host if any of them is there."""
+    xp = np if any(map(on_host, pieces)) else namespace(pieces[0])
+    pieces = [move(piece, xp) for piece in pieces]
+    if xp is not np and xp.result_type(*pieces) == np.float64:
+        pieces = [piece if piece.dtype == np.float64 else widen(piece) for piece in pieces]
+    return xp.concatenate(pieces)
+
+
+def repeat(values: Array, counts: Array, total: int) -> Array:
+    """Return each of `values` its count of times, `total` in all."""
+    if (xp := namespace(values)) is np:
+        return np.repeat(values, counts)
+    return values[xp.searchsorted(xp.cumsum(counts), xp.arange(total), side="right")]

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, nullcontext
+from functools import cache
 from types import ModuleType
 
 import numpy as np
@@ -15,7 +16,17 @@ class Backend:
 
     name = "numpy"
     xp: ModuleType = np
-    tile_bytes = 1 << 19  # array code runs fastest on pieces of about this size
+    is_host = True
+    tile_values = 1 << 16  # array code runs fastest on pieces of about this size
+    stored_dtypes: tuple[type, ...] = (np.uint8, np.float32, np.float64)  # that its kernels read
+
+    def threads(self, host_threads: int) -> int:
+        """Return how many threads should work on this backend's arrays."""
+        return host_threads
+
+    def stored_dtype(self, dtype: np.dtype) -> np.dtype:
+        """Return the narrowest dtype to keep rows of `dtype` in."""
+        return _first_to_hold(dtype, self.stored_dtypes)
 
     def active(self) -> AbstractContextManager:
         """Return a context in which new arrays are made on this backend's device."""
@@ -40,3 +51,8 @@ class Backend:
     def capacity(self) -> int:
         """Return the bytes of rows and screens that it is reasonable to keep here."""
         return usable_memory() // 4
+
+
+@cache
+def _first_to_hold(dtype: np.dtype, choices: tuple[type, ...]) -> np.dtype:
+    return np.dtype(next((each for each in choices if np.can_cast(dtype, each)), choices[-1]))

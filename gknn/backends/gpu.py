@@ -4,6 +4,8 @@ from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager
 from typing import Any
 
+import numpy as np
+
 from gknn.backends.arrays import Array, namespace
 from gknn.backends.cpu import Backend
 from gknn.backends.device import obstacle
@@ -16,7 +18,9 @@ class GpuBackend(Backend):
     """One CUDA device."""
 
     name = "cupy"
-    tile_bytes = 1 << 28
+    is_host = False
+    tile_values = 1 << 25
+    stored_dtypes = (np.uint8, np.float16, np.float32, np.float64)
 
     def __init__(self, data: Any = None) -> None:
         if reason := obstacle():
@@ -28,6 +32,9 @@ class GpuBackend(Backend):
 
         self.xp = cupy
         self.device_id = (data.device if namespace(data) is cupy else cupy.cuda.Device()).id
+
+    def threads(self, host_threads: int) -> int:
+        return 1
 
     def active(self) -> AbstractContextManager:
         return self.xp.cuda.Device(self.device_id)

@@ -7,7 +7,7 @@ from types import ModuleType
 import numpy as np
 
 from gknn.backends.arrays import Array, device_dtype, move, namespace
-from gknn.threads import run, shares, thread_count
+from gknn.threads import run, thread_count, thread_slices
 
 BUFFER_BYTES = 1 << 22
 MOST_THREADS = 4  # one cannot fill buffers as fast as the bus empties them
@@ -31,7 +31,7 @@ def prepare_copy(array: np.ndarray, target: Array) -> Callable[[], Array]:
     def copy() -> Array:
         threads = min(MOST_THREADS, thread_count(None), 1 + 4 * target.nbytes // BUFFER_BYTES)
         most = len(array) * BUFFER_BYTES / target.nbytes
-        run(copy_piece, shares(len(array), most, threads), threads)
+        run(copy_piece, thread_slices(len(array), most, threads), threads)
         return target
 
     return copy

@@ -71,7 +71,7 @@ def _directly(saved: Contents, backend: str) -> Asker:
         else:
             ballots = arrays["labels_0"][rows], weights, len(labels)
             values, _ = vote.elect(*ballots, given["tie_break"])
-        return Answer(values, lambda: vote.shares(*ballots), distances, rows)
+        return Answer(values, lambda: vote.probabilities(*ballots), distances, rows)
 
     return Asker(ask, labels, index, k)
 
@@ -91,7 +91,7 @@ def _through_estimator(saved: Contents, backend: str) -> Asker:
             return Answer(coded(model.predict(X)), lambda: model.predict_proba(X))
         found = model.vote(X)
         values = coded(found.labels if labels else found.values)
-        return Answer(values, lambda: found.shares, found.distances, found.rows)
+        return Answer(values, lambda: found.shares, found.distances, found.indices)
 
     k = getattr(model, "n_neighbors_", None) or getattr(model, "n_neighbors", 1)
     return Asker(ask, _names(labels), model._index, k)

@@ -8,28 +8,39 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gknn.backends import Array, as_array, namespace, to_host, widen
-from gknn.core.layout import canonical, is_sparse, row_cells, stored
-from gknn.threads import slices
+from gknn.backends import (
+    Array,
+    Budget,
+    as_array,
+    backend_of,
+    move,
+    namespace,
+    on_host,
+    to_host,
+    widen,
+)
+from gknn.backends.upload import prepare_copy
+from gknn.core.layout import canonical, is_sparse, stored, values_per_row
+from gknn.threads import run, slices, thread_slices
 
 LARGEST = 1e150  # a sum of squared differences of such values still fits in a float64
 FLOOR = 2.0**-149  # the least float32; only float64 values below it need finding
 
 
-class Span(NamedTuple):
+class Magnitudes(NamedTuple):
     """Bounds on the magnitudes of an array's values other than zero."""
 
     smallest: float
     largest: float
 
     @staticmethod
-    def of(spans: "Iterable[Span]") -> "Span":
-        """Return the span of several arrays together."""
-        smallest, largest = zip(*spans, strict=True)
-        return Span(min(smallest), max(largest))
+    def of(each: "Iterable[Magnitudes]") -> "Magnitudes":
+        """Return the magnitudes of several arrays together."""
+        smallest, largest = zip(*each, strict=True)
+        return Magnitudes(min(smallest), max(largest))
 
 
-ORDINARY = Span(FLOOR, 2.0**128)  # what float32 can hold
+ORDINARY = Magnitudes(FLOOR, 2.0**128)  # what float32 can hold
 
 
 def as_rows(data: Any, name: str, width: int | None = None) -> Array:
@@ -71,44 +82,69 @@ def unmasked(values: Any, name: str) -> Any:
     return values
 
 
-def _from_objects(cells: np.ndarray, name: str) -> np.ndarray:
-    """Return `cells` as float64, with NaN for pandas' NA, or name one that is not a number."""
+def _from_objects(objects: np.ndarray, name: str) -> np.ndarray:
+    """Return `objects` as float64, with NaN for pandas' NA, or name one that is not a number."""
     with suppress(TypeError, ValueError, OverflowError):
-        return cells.astype(np.float64)
-    missing, numbers = getattr(sys.modules.get("pandas"), "NA", None), np.empty(cells.shape)
-    for place, cell in np.ndenumerate(cells):
+        return objects.astype(np.float64)
+    missing, numbers = getattr(sys.modules.get("pandas"), "NA", None), np.empty(objects.shape)
+    for place, value in np.ndenumerate(objects):
         try:
-            numbers[place] = np.nan if cell is missing else cell
+            numbers[place] = np.nan if value is missing else value
         except (TypeError, ValueError, OverflowError) as error:
-            where = " at row {}, column {}".format(*place) if cells.ndim == 2 else ""
-            kind = TypeError if isinstance(cell, Mapping) else ValueError  # as scikit-learn expects
+            where = " at row {}, column {}".format(*place) if objects.ndim == 2 else ""
+            kind = (
+                TypeError if isinstance(value, Mapping) else ValueError
+            )  # as scikit-learn expects
             raise kind(
-                f"{name} must be a rectangular table of numbers, but it has {cell!r:.50}{where}. "
+                f"{name} must be a rectangular table of numbers, but it has {value!r:.50}{where}. "
                 f"Encode or drop that column ({error})."
             ) from None
     return numbers
 
 
 def check_rows(
-    rows: Array, name: str, allow_nan: bool = False, are_distances: bool = False
-) -> Span:
-    """Return the span of `rows`, or name the first value that has no distance."""
-    check = check_distances if are_distances else check_values
-    cuts = slices(rows.shape[0], (1 << 16) / row_cells(rows))
-    return Span.of(check(rows[cut], name, cut.start, allow_nan) for cut in cuts)
-
-
-def check_values(rows: Array, name: str, first_row: int = 0, allow_nan: bool = False) -> Span:
-    """Return the span of `rows`, which are those of `name` from `first_row` on.
+    rows: Array,
+    name: str,
+    allow_nan: bool = False,
+    are_distances: bool = False,
+    budget: Budget | None = None,
+    copy_to: Array | None = None,
+) -> Magnitudes:
+    """Return the magnitudes of `rows`. With `copy_to`, copy each piece while it is in cache.
 
     Raises
     ------
     ValueError
-        Naming the first cell that is NaN, infinite or so large that distances would overflow.
+        Naming the first value that is NaN, infinite or so large that distances would overflow.
     """
+    if isinstance(rows, np.ndarray) and not on_host(copy_to):  # a GPU checks them sooner
+        rows, copy_to = prepare_copy(rows, copy_to)(), None
+    budget = budget or Budget(backend_of(rows), 1)
+    most_values = min(budget.tile_values, backend_of(rows).tile_values)
+    cuts = slices(rows.shape[0], most_values * 8 / rows.dtype.itemsize / values_per_row(rows))
+    check_piece = _check_distances if are_distances else _check_values
+
+    def check(cut: slice) -> Magnitudes:
+        some = rows if len(cuts) == 1 else rows[cut]
+        # The check waits for a GPU, so the copy is over before the caller can edit the rows.
+        if copy_to is not None:
+            with np.errstate(over="ignore"):
+                copy_to[cut] = move(some, namespace(copy_to))
+        return check_piece(some, name, cut.start, allow_nan)
+
+    def check_run(some: slice) -> Magnitudes:  # each thread keeps to pages of its own
+        return Magnitudes.of(map(check, cuts[some]))
+
+    if len(cuts) == 1:
+        return check(cuts[0])
+    threads = budget.host_threads if on_host(rows) and len(cuts) > 3 else 1
+    return Magnitudes.of(run(check_run, thread_slices(len(cuts), 16, threads), threads))
+
+
+def _check_values(rows: Array, name: str, first_row: int, allow_nan: bool) -> Magnitudes:
     values = stored(rows)
     if values.dtype.kind != "f" or values.size == 0:
-        return Span(1.0, 2.0 ** (8 * values.dtype.itemsize))
+        return Magnitudes(1.0, 2.0 ** (8 * values.dtype.itemsize))
     xp = namespace(values)
     if allow_nan:
         values = xp.where(xp.isnan(values), values.dtype.type(0), values)
@@ -120,8 +156,8 @@ def check_values(rows: Array, name: str, first_row: int = 0, allow_nan: bool = F
         why = f"Distances overflow beyond {LARGEST:g}: rescale" if np.isfinite(value) else "Replace"
         raise ValueError(f"{name} contains {what} at {where}. {why} it.")
     if sizes is None or sizes.min() >= FLOOR or not bool(((sizes < FLOOR) & (sizes > 0)).any()):
-        return Span(FLOOR, max(largest, FLOOR))
-    return Span(float(sizes[sizes > 0].min()), largest)
+        return Magnitudes(FLOOR, max(largest, FLOOR))
+    return Magnitudes(float(sizes[sizes > 0].min()), largest)
 
 
 def check_latitudes(rows: Array, name: str) -> None:
@@ -136,8 +172,7 @@ def check_latitudes(rows: Array, name: str) -> None:
         )
 
 
-def check_distances(rows: Array, name: str, first_row: int = 0, allow_nan: bool = False) -> Span:
-    """Stand in for `check_values` where the values are distances, and no arithmetic is done."""
+def _check_distances(rows: Array, name: str, first_row: int, allow_nan: bool) -> Magnitudes:
     values = to_host(stored(rows))
     if not values.min(initial=0) >= 0:
         value, where = _first(rows, ~(values >= 0), first_row)
@@ -147,7 +182,7 @@ def check_distances(rows: Array, name: str, first_row: int = 0, allow_nan: bool 
             f"Negative values in data passed to precomputed distance matrix: {name} has {value} "
             f"at {where}."
         )
-    return Span(1.0, 1.0)
+    return Magnitudes(1.0, 1.0)
 
 
 def _first(rows: Array, marked: np.ndarray, first_row: int) -> tuple[Any, str]:

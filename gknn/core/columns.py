@@ -32,7 +32,7 @@ def check_order(known: Names, given: Names) -> None:
 
 @contextmanager
 def naming_columns(data: Any) -> Iterator[None]:
-    """Make an error about a cell of `data` give its column's name as well as its number."""
+    """Make an error about a value of `data` give its column's name as well as its number."""
     try:
         yield
     except ValueError as error:

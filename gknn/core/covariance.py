@@ -1,6 +1,5 @@
 """Learns the spread of the training rows, and factors it, for seuclidean and mahalanobis."""
 
-from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -8,20 +7,17 @@ import numpy as np
 
 from gknn.backends import Array, to_host
 from gknn.core import scaling
-from gknn.core.checks import check_values
+from gknn.core.checks import check_rows
+from gknn.core.layout import pieces
 from gknn.core.scaling import OverBlocks
 from gknn.threads import slices
 
 
 def in_pieces(X: Array) -> OverBlocks:
     """Offer `X`, checked, in small blocks on the host."""
-
-    def over_blocks(task: Callable[[Array], Any]) -> Any:
-        for piece in slices(X.shape[0], (1 << 14) / X.shape[1]):
-            check_values(rows := to_host(X[piece]), "X", piece.start)
-            yield task(rows)
-
-    return over_blocks
+    check_rows(X, "X")
+    cuts = slices(X.shape[0], (1 << 14) / X.shape[1])  # the same on every backend, as are the sums
+    return lambda task: (task(to_host(X[cut])) for cut in cuts)
 
 
 def variances(over_blocks: OverBlocks) -> np.ndarray:
@@ -56,5 +52,5 @@ def _noise(eigenvalues: np.ndarray) -> float:
 
 
 def _products(rows: Array, scores: scaling.Scaling) -> Any:
-    pieces = (scores.apply(rows[piece]) for piece in scaling.pieces(rows))
-    return sum(piece.T @ piece for piece in pieces)
+    scaled = (scores.apply(rows[piece]) for piece in pieces(rows))
+    return sum(some.T @ some for some in scaled)

@@ -10,6 +10,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+LEAST_SAFE_TOTAL = 2.0**-940  # below it, powers that vanished may have counted
+
 
 class Formula(NamedTuple):
     """A distance: `finish` applied to the totals, over all features, of each of `terms`."""

@@ -5,7 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from gknn.backends import Array, move, namespace, widen
+from gknn.backends import Array, move, namespace, on_host
+from gknn.backends.arrays import concatenate
+from gknn.threads import slices
 
 
 def is_sparse(data: Any) -> bool:
@@ -28,8 +30,8 @@ def stored(rows: Array) -> Array:
     return rows.data if is_sparse(rows) else rows
 
 
-def row_cells(rows: Array) -> int:
-    """Return how many numbers a row takes up, on average; a sparse one stores its columns too."""
+def values_per_row(rows: Array) -> int:
+    """Return how many values a row takes up, on average; a sparse one stores its columns too."""
     return 2 * rows.nnz // max(1, rows.shape[0]) + 1 if is_sparse(rows) else rows.shape[1]
 
 
@@ -46,18 +48,18 @@ def conform(rows: Array, dtype: np.dtype, sparse: bool | None) -> Array:
     return csr_array(move(rows, np))
 
 
-def stack(pieces: list[Array]) -> Array:
-    """Return the rows of `pieces`, one after another; on the host if any of them is."""
-    if len(pieces) == 1:
-        return pieces[0]
-    if is_sparse(pieces[0]):
-        return sys.modules["scipy.sparse"].vstack(pieces, format="csr")
-    homes = {namespace(piece) for piece in pieces}
-    xp = np if np in homes else homes.pop()
-    pieces = [move(piece, xp) for piece in pieces]
-    if xp is not np and xp.result_type(*pieces) == np.float64:  # CuPy's cast would lose values
-        pieces = [piece if piece.dtype == np.float64 else widen(piece) for piece in pieces]
-    return xp.concatenate(pieces)
+def stack(arrays: list[Array]) -> Array:
+    """Return the rows of `arrays`, one after another; on the host if any of them is."""
+    if len(arrays) == 1:
+        return arrays[0]
+    if is_sparse(arrays[0]):
+        return sys.modules["scipy.sparse"].vstack(arrays, format="csr")
+    return concatenate(arrays)
+
+
+def pieces(rows: Array, n_values: int = 1 << 16) -> list[slice]:
+    """Cut `rows` into pieces of `n_values`, which stay in cache. A GPU's are larger."""
+    return slices(rows.shape[0], n_values * (1 if on_host(rows) else 64) / values_per_row(rows))
 
 
 def weighted_slices(weights: np.ndarray, most: float) -> list[slice]:

@@ -45,22 +45,22 @@ def measure(
     p: float,
     a: Array,
     b: Any,
-    delicate: bool,
+    extreme: bool,
     features: Features | None = None,
 ) -> Array:
     """Apply `formula` to float64 arrays that broadcast, laid out as `features` says.
 
-    With `delicate`, a p-norm whose powers overflow or vanish is worked out on rescaled gaps.
+    With `extreme`, a p-norm whose powers overflow or vanish is worked out on rescaled gaps.
     """
     features = features or Features(len(a))
     with np.errstate(over="ignore", under="ignore", divide="ignore"):
         totals = [features.total(term(a, b, p), formula.peak) for term in formula.terms]
         distances = formula.finish(totals, features.count, p)
-        if not (delicate and formula in formulas.NORMS):
+        if not (extreme and formula in formulas.NORMS):
             return distances
         xp, gaps = namespace(a), a - b
         widest = features.total(xp.fmax(xp.abs(gaps), 0.0), True)
         widest = xp.where(widest > 0, widest, 1.0)
         rescaled = measure(formula, p, gaps / features.spread(widest), 0.0, False, features)
-        spoilt = (totals[0] < 2.0**-940) | xp.isinf(distances)
+        spoilt = (totals[0] < formulas.LEAST_SAFE_TOTAL) | xp.isinf(distances)
         return xp.where(spoilt, rescaled * widest, distances)

@@ -9,11 +9,11 @@ from typing import Any
 from gknn.backends import Array
 from gknn.core import embeddings
 from gknn.core import formulas as f
-from gknn.core.checks import Span, check_latitudes
+from gknn.core.checks import Magnitudes, check_latitudes
 from gknn.core.layout import is_sparse
 from gknn.core.origin import Origin
 
-UNCHANGED = Span(1.0, 1.0)
+UNCHANGED = Magnitudes(1.0, 1.0)
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,7 @@ class Metric:
     unit: bool = False  # rows are divided by their length
     embed: Callable[[Array], Array] | None = None  # changes float64 rows' coordinates, row by row
     origin: Origin | None = field(default=None, compare=False)  # subtracted before `embed`
-    stretch: Span = UNCHANGED  # the factors by which `embed` may change magnitudes
+    stretch: Magnitudes = UNCHANGED  # the factors by which `embed` may change magnitudes
     allow_nan: bool = False
     n_features: int | None = None  # the only width that it can measure
     takes: tuple[str, ...] = ()  # the names of its parameters
@@ -54,12 +54,12 @@ class Metric:
         if self.formula is f.ARC and rows.shape[1] == 2 and not is_sparse(rows):
             check_latitudes(rows, name)
 
-    def is_delicate(self, span: Span) -> bool:
+    def is_extreme(self, sizes: Magnitudes) -> bool:
         """Whether powers of differences between such values may overflow or vanish."""
-        if self.p <= 1 or span.largest == 0:
+        if self.p <= 1 or sizes.largest == 0:
             return False
-        high = log2(span.largest) + log2(self.stretch.largest)
-        low = log2(span.smallest) + log2(self.stretch.smallest)
+        high = log2(sizes.largest) + log2(self.stretch.largest)
+        low = log2(sizes.smallest) + log2(self.stretch.smallest)
         return self.p * max(high + 1, 53 - low) > 900
 
 

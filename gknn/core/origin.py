@@ -12,7 +12,8 @@ from typing import NamedTuple
 import numpy as np
 
 from gknn.backends import Array, move, namespace, to_host, widen
-from gknn.core.scaling import OverBlocks, pieces
+from gknn.core.layout import pieces
+from gknn.core.scaling import OverBlocks
 
 SMALL, TINY = 2.0**-12, 2.0**-40  # of the first row's value
 

@@ -7,11 +7,12 @@ from typing import Any, Self
 import numpy as np
 
 from gknn.backends import Array, move, namespace, widen
-from gknn.core import formulas
-from gknn.core.layout import row_cells
+from gknn.core import formulas, sampling
+from gknn.core.layout import pieces, values_per_row
 from gknn.core.measure import measure
 from gknn.core.metrics import Metric
-from gknn.threads import slices
+
+PIECE_VALUES = 1 << 14  # few enough for the least memory limit
 
 
 @dataclass
@@ -20,38 +21,38 @@ class Points:
 
     values: Array  # (n, n_features), in any real dtype
     metric: Metric
-    delicate: bool = False  # see `Metric.is_delicate`
+    extreme: bool = False  # see `Metric.is_extreme`
     known_lengths: Array | None = None
 
     @classmethod
-    def of(cls, rows: Array, metric: Metric, delicate: bool) -> Self:
+    def of(cls, rows: Array, metric: Metric, extreme: bool) -> Self:
         """Put `rows` into the coordinates of `metric`."""
         if metric.embed is None:
-            return cls(rows, metric, delicate)
+            return cls(rows, metric, extreme)
         values, xp = None, namespace(rows)
         origin = 0.0 if metric.origin is None else move(metric.origin.point, xp)
-        for piece in _pieces(rows):
+        for piece in pieces(rows, PIECE_VALUES):
             embedded = metric.embed(widen(rows[piece]) - origin)
             if values is None:
                 values = xp.empty((len(rows), embedded.shape[1]))
             values[piece] = embedded
-        return cls(values, metric, delicate)
+        return cls(values, metric, extreme)
 
     def __len__(self) -> int:
         return self.values.shape[0]
 
     def __getitem__(self, which: Any) -> Self:
         lengths = None if self.known_lengths is None else self.known_lengths[which]
-        return type(self)(self.values[which], self.metric, self.delicate, lengths)
+        return type(self)(self.values[which], self.metric, self.extreme, lengths)
 
     @property
     def n_features(self) -> int:
         return self.values.shape[1]
 
     @property
-    def row_cells(self) -> int:
-        """How many numbers a row takes up."""
-        return row_cells(self.values)
+    def values_per_row(self) -> int:
+        """How many values a row takes up."""
+        return values_per_row(self.values)
 
     @property
     def lengths(self) -> Array:
@@ -68,7 +69,7 @@ class Points:
     @cached_property
     def spreads(self) -> np.ndarray:
         """The standard deviations of a sample of host rows along its principal axes, falling."""
-        sample = widen(self.values[:: -(-len(self) // 509)])
+        sample = widen(self.values[sampling.indices(len(self), 512)])
         sample -= sample.mean(axis=0)
         variances = np.linalg.eigvalsh(np.einsum("ij,ik->jk", sample, sample / len(sample)))
         return np.sqrt(np.abs(variances[::-1]))
@@ -97,22 +98,16 @@ class Points:
 
     def _find_lengths(self) -> Array:
         lengths = namespace(self.values).empty(len(self))
-        for piece in _pieces(self.values):
+        for piece in pieces(self.values, PIECE_VALUES):
             columns = widen(self.values[piece].T)
-            lengths[piece] = measure(formulas.EUCLIDEAN, 2.0, columns, 0.0, self.delicate)
+            lengths[piece] = measure(formulas.EUCLIDEAN, 2.0, columns, 0.0, self.extreme)
         return lengths
 
     def _measure(self, mine: Array, other: "Points", theirs: Array) -> Array:
-        metric, delicate = self.metric, self.delicate or other.delicate
+        metric, extreme = self.metric, self.extreme or other.extreme
         a, b = self.columns(mine), other.columns(theirs)
-        distances = measure(metric.formula, metric.p, a, b, delicate)
+        distances = measure(metric.formula, metric.p, a, b, extreme)
         if metric.unit:  # a row of zeros has no direction: it is at right angles to all that do
             lone_zero = (self.lengths[mine] == 0) != (other.lengths[theirs] == 0)
             distances = namespace(a).where(lone_zero, 1.0, distances)
         return distances
-
-
-def _pieces(rows: Array) -> list[slice]:
-    """Cut `rows` into pieces whose float64 copies are small."""
-    cells = 1 << (14 if namespace(rows) is np else 20)
-    return slices(len(rows), cells / rows.shape[1])

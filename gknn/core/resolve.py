@@ -10,7 +10,7 @@ import numpy as np
 
 from gknn.backends import Array, as_array, to_host, widen
 from gknn.core import covariance, embeddings, formulas
-from gknn.core.checks import LARGEST, Span, unmasked
+from gknn.core.checks import LARGEST, Magnitudes, unmasked
 from gknn.core.layout import is_sparse
 from gknn.core.metrics import ALIASES, METRICS, Metric
 from gknn.core.origin import Origin
@@ -114,7 +114,7 @@ LEARN = {"V": covariance.variances, "VI": covariance.inverse_covariance}  # unle
 
 def _embedded(metric: Metric, key: str, embed: Any, factors: np.ndarray) -> Metric:
     sizes = np.abs(factors[factors != 0])
-    stretch = Span(float(sizes.min(initial=1)), float(sizes.max(initial=1)) * len(factors))
+    stretch = Magnitudes(float(sizes.min(initial=1)), float(sizes.max(initial=1)) * len(factors))
     if not stretch.largest <= LARGEST:
         raise ValueError(f"{key} scales a column so much that distances would overflow.")
     return replace(metric, embed=partial(embed, factors=factors), stretch=stretch)

@@ -1,13 +1,15 @@
-"""Draws that are the same every time. They steer speed, never an answer."""
+"""The one sampler. Its draws are the same every time, and steer speed, never an answer."""
 
 from functools import lru_cache
+from random import Random
 
 import numpy as np
 
 
 @lru_cache(16)
 def _draws(bits: int) -> np.ndarray:
-    return np.random.default_rng(0).random(1 << bits)
+    # Importing NumPy's generators would take as long as a small search does many times over.
+    return np.frombuffer(Random(0).randbytes(4 << bits), "<u4") * 2.0**-32
 
 
 def fractions(count: int) -> np.ndarray:
@@ -15,8 +17,8 @@ def fractions(count: int) -> np.ndarray:
     return _draws(count.bit_length())[:count]
 
 
-def picks(n: int, count: int) -> np.ndarray:
-    """Return `count` numbers below `n`, or all of them: one from each of so many even ranges."""
+def indices(n: int, count: int) -> np.ndarray:
+    """Return `count` rising indices below `n`, or all: one from each of so many even ranges."""
     count = min(n, count)
     edges = np.arange(count + 1) * n // count
     return edges[:-1] + (fractions(count) * (edges[1:] - edges[:-1])).astype(np.int64)

@@ -12,8 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gknn.backends import Array, move, namespace, to_host, widen
-from gknn.core.layout import row_cells
-from gknn.threads import slices
+from gknn.core.layout import pieces
 
 METHODS = ("minmax", "zscore", "sigmoid")
 LIMB = 40  # bits; 2^22 limbs can be added in an int64
@@ -54,16 +53,11 @@ class Scaling(NamedTuple):
         """Return `rows` scaled, in float64, where they are."""
         xp, varies = namespace(rows), self.spread > 0
         centre, spread = move(self.centre, xp), move(np.where(varies, self.spread, np.inf), xp)
-        height = move(varies.astype(np.float64), xp)
-        scaled, is_curved = xp.empty(rows.shape), move(self._is_curved(), xp)
+        scaled = xp.empty(rows.shape)
         with np.errstate(over="ignore", under="ignore"):
             for piece in pieces(rows):
                 scores = (widen(rows[piece]) - centre) / spread
-                if self.method == "sigmoid":
-                    # A GPU's exp has other last bits, which would part a row from its own copy.
-                    curve = height / (1.0 + move(np.exp(to_host(-scores)), xp))
-                    scores = xp.where(is_curved, curve, scores)
-                scaled[piece] = scores + 0.0
+                scaled[piece] = (self._curve(scores) if self.method == "sigmoid" else scores) + 0.0
         return scaled
 
     def undo(self, scaled: Array) -> Array:
@@ -76,6 +70,13 @@ class Scaling(NamedTuple):
                 raise ValueError("Only values strictly between 0 and 1 have an inverse sigmoid.")
             scores = xp.where(is_curved, xp.log(curve / (1.0 - curve)), scores)
         return scores * move(self.spread, xp) + move(self.centre, xp)
+
+    def _curve(self, scores: Array) -> Array:
+        xp = namespace(scores)
+        height = move((self.spread > 0).astype(np.float64), xp)
+        # A GPU's exp has other last bits, which would part a row from its own copy.
+        curve = height / (1.0 + move(np.exp(to_host(-scores)), xp))
+        return xp.where(move(self._is_curved(), xp), curve, scores)
 
     def _is_curved(self) -> np.ndarray:
         return (
@@ -98,12 +99,6 @@ def learn(method: str, over_blocks: OverBlocks) -> Scaling:
     offsets = zip(low, unit, means(low, False), strict=True)
     centre = np.array([float(Fraction(a) + Fraction(b) * mean) for a, b, mean in offsets])
     return Scaling(method, centre, np.sqrt([float(v) for v in means(centre, True)]) * unit)
-
-
-def pieces(rows: Array) -> list[slice]:
-    """Cut `rows` into pieces whose float64 copies are small."""
-    cells = 1 << (16 if namespace(rows) is np else 22)
-    return slices(rows.shape[0], cells / row_cells(rows))
 
 
 def _extent(rows: Array) -> tuple[np.ndarray, ...]:

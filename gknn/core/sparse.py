@@ -58,11 +58,11 @@ class SparsePoints(Points):
         return self.metric.formula.finish([mine + theirs], self.n_features, self.metric.p)
 
     def _find_lengths(self) -> Array:
-        return self._each_row(formulas.EUCLIDEAN, 2.0, self.delicate)
+        return self._each_row(formulas.EUCLIDEAN, 2.0, self.extreme)
 
-    def _each_row(self, formula: formulas.Formula, p: float, delicate: bool) -> np.ndarray:
+    def _each_row(self, formula: formulas.Formula, p: float, extreme: bool) -> np.ndarray:
         pieces = (self.values[piece] for piece in weighted_slices(self.counts + 1, PIECE))
-        return np.concatenate([measure(formula, p, r.data, 0.0, delicate, Runs(r)) for r in pieces])
+        return np.concatenate([measure(formula, p, r.data, 0.0, extreme, Runs(r)) for r in pieces])
 
     def _row(self, i: int) -> Any:
         return self.values[i : i + 1]
@@ -76,16 +76,16 @@ class SparsePoints(Points):
         return distances.reshape(shape)
 
     def _measure_pairs(self, mine: Array, other: "SparsePoints", theirs: Array) -> Array:
-        metric, delicate = self.metric, self.delicate or other.delicate
+        metric, extreme = self.metric, self.extreme or other.extreme
         # As the two parts of a complex number, SciPy lines up the values of each column.
         pairs = self.values[mine] + other.values[theirs] * 1j
         a, b = pairs.data.real.copy(), pairs.data.imag.copy()
         runs = Runs(pairs, lanes := (b != 0) * (1 + (a != 0)))
         if not metric.unit:
-            return measure(metric.formula, metric.p, a, b, delicate, runs)
+            return measure(metric.formula, metric.p, a, b, extreme, runs)
         sizes = self.lengths[mine], other.lengths[theirs]
         for values, lengths in zip((a, b), sizes, strict=True):
             values /= runs.spread(np.where(lengths > 0, lengths, 1.0))
-        distances = measure(metric.formula, metric.p, a, b, delicate, runs)
+        distances = measure(metric.formula, metric.p, a, b, extreme, runs)
         overlap = np.bincount(runs.owners[lanes == 2], minlength=len(mine)) > 0
         return np.where(overlap, distances, self.apart(*sizes))

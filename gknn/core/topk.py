@@ -1,105 +1,118 @@
-"""Keeps each query's k nearest, ordered by distance and then by row."""
+"""Keeps each query's k nearest, ordered by distance and then by index."""
 
 from types import ModuleType
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import numpy as np
 
-from gknn.backends import Array, namespace
+from gknn.backends import Array, Budget, move, namespace
 from gknn.core.points import Points
-from gknn.threads import run, slices
+from gknn.threads import run
 
 
-class Found(NamedTuple):
+class Neighbors(NamedTuple):
     """Neighbours, as two (n_queries, k) arrays.
 
     Until a search ends, a query may have fewer than k. The places left over hold a distance of
     NaN, which sorts last and is within no radius.
     """
 
-    distances: Array
-    rows: Array
+    distances: Annotated[Array, np.float64, 2]  # kernels check these dtypes and dimensions
+    indices: Annotated[Array, np.int64, 2]
 
     @classmethod
-    def nothing(cls, n_queries: int, k: int, xp: ModuleType) -> "Found":
+    def nothing(cls, n_queries: int, k: int, xp: ModuleType) -> "Neighbors":
         return cls(xp.full((n_queries, k), np.nan), xp.zeros((n_queries, k), np.int64))
 
     @classmethod
-    def empty(cls, n_queries: int, k: int, xp: ModuleType) -> "Found":
+    def empty(cls, n_queries: int, k: int, xp: ModuleType) -> "Neighbors":
         return cls(xp.empty((n_queries, k)), xp.empty((n_queries, k), np.int64))
 
     @property
     def k(self) -> int:
-        return self.rows.shape[1]
+        return self.indices.shape[1]
 
-    def pick(self, which: Array | slice) -> "Found":
+    def pick(self, which: Array | slice) -> "Neighbors":
         """Return the neighbours of the queries `which`; for a slice, as views."""
-        return Found(self.distances[which], self.rows[which])
+        return Neighbors(self.distances[which], self.indices[which])
 
-    def put(self, which: Array | slice, found: "Found") -> None:
+    def moved(self, xp: ModuleType) -> "Neighbors":
+        return Neighbors(move(self.distances, xp), move(self.indices, xp))
+
+    def put(self, which: Array | slice, found: "Neighbors") -> None:
         """Store `found` as the neighbours of the queries `which`."""
-        self.distances[which], self.rows[which] = found
+        self.distances[which], self.indices[which] = found
 
 
-def keep_nearest(found: Found, k: int) -> Found:
+def keep_nearest(found: Neighbors, k: int) -> Neighbors:
     """Sort by distance and keep `k`. Equally distant rows must come in rising order."""
     xp = namespace(found.distances)
     order = xp.argsort(found.distances, axis=1, kind="stable")[:, :k]
-    order = order + xp.arange(len(order))[:, None] * found.rows.shape[1]
-    return Found(found.distances.ravel()[order], found.rows.ravel()[order])
+    order = order + xp.arange(len(order))[:, None] * found.indices.shape[1]
+    return Neighbors(found.distances.ravel()[order], found.indices.ravel()[order])
 
 
-def merge(earlier: Found, later: Found, k: int) -> Found:
-    """Merge the results over two sets of rows, of which `earlier` has the lower numbers."""
+def merge(earlier: Neighbors, later: Neighbors, k: int) -> Neighbors:
+    """Merge the results over two sets of rows, of which `earlier` has the lower indices."""
     xp = namespace(earlier.distances)
     both = (xp.concatenate(pair, axis=1) for pair in zip(earlier, later, strict=True))
-    return keep_nearest(Found(*both), k)
+    return keep_nearest(Neighbors(*both), k)
 
 
-def nearest_pairs(owners: Array, rows: Array, distances: Array, n_queries: int, k: int) -> Found:
+def nearest_pairs(
+    owners: Array, indices: Array, distances: Array, n_queries: int, k: int
+) -> Neighbors:
     """Pick from flat lists of pairs, which are sorted by query (`owners`) and then by row."""
     xp = namespace(owners)
     starts = xp.searchsorted(owners, xp.arange(n_queries + 1))
     width = max(k, int((starts[1:] - starts[:-1]).max()))
     places = owners * width + xp.arange(len(owners)) - starts[owners]
-    table = Found.nothing(n_queries, width, xp)
-    table.distances.ravel()[places], table.rows.ravel()[places] = distances, rows
+    table = Neighbors.nothing(n_queries, width, xp)
+    table.distances.ravel()[places], table.indices.ravel()[places] = distances, indices
     return keep_nearest(table, k)
 
 
-def k_smallest(distances: Array, k: int) -> Found:
+def k_smallest(distances: Array, k: int) -> Neighbors:
     """Pick from a full (n_queries, n_rows) table of distances."""
     xp, last = namespace(distances), min(k, distances.shape[1]) - 1
     kth = xp.partition(distances, last, axis=1)[:, last]
     places = xp.flatnonzero(distances <= kth[:, None])
-    owners, rows = places // distances.shape[1], places % distances.shape[1]
-    return nearest_pairs(owners, rows, distances[owners, rows], len(distances), k)
+    owners, indices = places // distances.shape[1], places % distances.shape[1]
+    return nearest_pairs(owners, indices, distances[owners, indices], len(distances), k)
 
 
-def rank(queries: Points, points: Points, owners: Array, rows: Array, k: int, room: int) -> Found:
-    """Measure a shortlist, in pieces of `room` bytes, and pick from it; see `nearest_pairs`."""
+def rank(
+    queries: Points, points: Points, owners: Array, indices: Array, k: int, budget: Budget
+) -> Neighbors:
+    """Measure a shortlist, and pick from it; see `nearest_pairs`."""
     distances = namespace(owners).empty(len(owners))
-    for piece in slices(len(owners), room / (8 * points.row_cells)):
-        distances[piece] = queries.distances(owners[piece], points, rows[piece])
-    return nearest_pairs(owners, rows, distances, len(queries), k)
+    for piece in budget.tiles(len(owners), points.values_per_row):
+        distances[piece] = queries.distances(owners[piece], points, indices[piece])
+    return nearest_pairs(owners, indices, distances, len(queries), k)
 
 
-def without_self(found: Found, own: Array, room: int, threads: int = 1) -> Found:
-    """Drop each query's `own` row, or its last if earlier copies have pushed it out; in place."""
-    m, k = len(own), found.k - 1
-    odd = namespace(own).flatnonzero(found.rows[:, 0] != own)  # a row is mostly its own nearest
-    for batch in slices(len(odd), room / (8 * found.k)):
-        some = odd[batch]
-        drop = found.rows[some] == own[some][:, None]
-        drop[:, -1] |= ~drop.any(axis=1)
+def own_columns(found: Neighbors, own: Array) -> Array:
+    """Return where each query's `own` row is; the last column, if copies have pushed it out."""
+    is_own = found.indices == own[:, None]
+    is_own[:, -1] = True
+    return is_own.argmax(axis=1)
+
+
+def without_self(found: Neighbors, own: Array, budget: Budget) -> Neighbors:
+    """Drop each query's `own_columns`, in place."""
+    xp, m, k = namespace(own), len(own), found.k - 1
+    odd = xp.flatnonzero(found.indices[:, 0] != own)  # a row is mostly its own nearest
+    for tile in budget.tiles(len(odd), found.k):
+        some = odd[tile]
+        stays = xp.arange(found.k) != own_columns(found.pick(some), own[some])[:, None]
         for array in found:
-            array[some, 1:] = array[some][~drop].reshape(-1, k)
+            array[some, 1:] = array[some][stays].reshape(-1, k)
 
     def close_up(array: Array) -> Array:
         shorter = array.ravel()[: m * k].reshape(m, k)
-        for batch in slices(m, room / (8 * found.k)):
-            rest = array[batch, 1:]
-            shorter[batch] = rest if batch.stop * k <= batch.start * found.k else rest.copy()
+        for tile in budget.tiles(m, found.k):
+            rest = array[tile, 1:]
+            shorter[tile] = rest if tile.stop * k <= tile.start * found.k else rest.copy()
         return shorter
 
-    return Found(*run(close_up, found, threads if m * k > 1 << 20 else 1))
+    return Neighbors(*run(close_up, found, budget.threads if m * k > 1 << 20 else 1))

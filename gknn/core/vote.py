@@ -1,4 +1,4 @@
-"""The one vote: from tables of neighbours to labels, class shares or means.
+"""The one vote: from tables of neighbours to labels, probabilities or means.
 
 Every table is (n_queries, k), nearest neighbour first. Weights of None stand for all ones.
 """
@@ -49,23 +49,23 @@ def elect(
     A tie goes to the lowest label or, with "nearest", to the one with the nearest voter.
     """
     xp, (m, k) = namespace(labels), labels.shape
-    is_crowded = n_classes > 4 * k + 16
-    slots = _ranks(labels) if is_crowded else labels
-    totals = _tally(slots, weights, k if is_crowded else n_classes)
+    has_many_classes = n_classes > 4 * k + 16
+    slots = _ranks(labels) if has_many_classes else labels
+    totals = _tally(slots, weights, k if has_many_classes else n_classes)
     queries, best = xp.arange(m), totals.argmax(axis=1)
     leading = totals == totals[queries, best][:, None]
     tied = leading.sum(axis=1) > 1
     if tie_break == "nearest":
         winning = leading[queries[:, None], slots]
         winning = winning if weights is None else winning & (weights > 0)
-    elif is_crowded:
+    elif has_many_classes:
         winning = slots == best[:, None]
     else:
         return best, tied
     return labels[queries, winning.argmax(axis=1)], tied
 
 
-def shares(labels: Array, weights: Array | None, n_classes: int) -> Array:
+def probabilities(labels: Array, weights: Array | None, n_classes: int) -> Array:
     """Return each class's share of each query's vote; all 0 where nobody has voted."""
     return _divide(_tally(labels, weights, n_classes), weights, labels.shape[1])
 

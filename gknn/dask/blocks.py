@@ -13,7 +13,7 @@ import numpy as np
 from dask.delayed import Delayed, delayed
 
 from gknn.backends import as_array, to_host
-from gknn.core.layout import canonical, is_sparse, row_cells
+from gknn.core.layout import canonical, is_sparse, values_per_row
 from gknn.dask import frames
 from gknn.dask.cluster import start
 from gknn.threads import slices
@@ -40,7 +40,7 @@ class Blocks:
             rows = canonical(data) if is_sparse(data) else to_host(as_array(data))
             if not rows.ndim or not rows.shape[0]:
                 raise ValueError(f"{name} must have rows, but its shape is {rows.shape}.")
-            cells = max(row_cells(rows) if rows.ndim > 1 else 1, result_cells)
+            cells = max(values_per_row(rows) if rows.ndim > 1 else 1, result_cells)
             cuts = slices(rows.shape[0], CELLS / cells)
             self.pieces = [delayed(rows[cut].copy(), traverse=False) for cut in cuts]
             self.lengths = [cut.stop - cut.start for cut in cuts]

@@ -12,7 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from gknn import estimators
 from gknn.core import vote
-from gknn.core.topk import Found
+from gknn.core.topk import Neighbors
 from gknn.core.vote import Weighting
 from gknn.dask.blocks import Blocks, keep_together, renumbering
 from gknn.dask.cluster import start
@@ -83,7 +83,7 @@ class KNeighborsClassifier(ClassifierMixin, BaseEstimator):
 
     def predict_proba(self, X: Any) -> Any:
         """Return each of `classes_`'s share of each query's vote."""
-        queries, shares = self._poll(X, vote.shares)
+        queries, shares = self._poll(X, vote.probabilities)
         return queries.like_given(
             shares, Layout(np.empty((0, len(self.classes_))), classes=self.classes_)
         )
@@ -154,11 +154,11 @@ def _codes(labels: Labels, classes: np.ndarray) -> np.ndarray:
     return labels.codes.values
 
 
-def _poll(found: Found, weigh: Callable, count: Callable, n_classes: int) -> Any:
+def _poll(found: Neighbors, weigh: Callable, count: Callable, n_classes: int) -> Any:
     weights = weigh(found.distances)
     if weights is not None and vote.unanswered(weights).any():
         raise ValueError("All neighbors of some query have zero weight, or are infinitely far.")
-    return count(found.rows % n_classes, weights, n_classes)
+    return count(found.indices % n_classes, weights, n_classes)
 
 
 def _winners(election: tuple[np.ndarray, np.ndarray], classes: np.ndarray) -> np.ndarray:

@@ -8,7 +8,7 @@ import dask
 from dask.delayed import Delayed
 from distributed import Client, default_client, futures_of, get_worker
 
-from gknn.index import thread_share
+from gknn.threads import granted_threads
 
 SEARCH = "gknn-search"  # the name of the tasks that must stay with their shard
 
@@ -27,11 +27,11 @@ def whole_worker() -> Iterator[None]:
     except ValueError:  # a local scheduler
         address, threads = None, None
     with _turns.setdefault(address, threading.Lock()):
-        token = thread_share.set(threads)
+        token = granted_threads.set(threads)
         try:
             yield
         finally:
-            thread_share.reset(token)
+            granted_threads.reset(token)
 
 
 def current_client() -> Client | None:

@@ -5,23 +5,21 @@ from typing import Any
 
 import numpy as np
 
-from gknn.backends import Array, to_host
-from gknn.core.checks import as_rows, check_values
+from gknn.backends import Array, Backend, Budget, to_host
+from gknn.core.checks import as_rows, check_rows
 from gknn.core.columns import naming_columns
 from gknn.core.layout import is_sparse, stored
-from gknn.core.topk import Found, merge, without_self
+from gknn.core.topk import Neighbors, merge, without_self
 from gknn.dask.blocks import renumbering
 from gknn.dask.cluster import whole_worker
 from gknn.index import Index
-from gknn.threads import slices
 
 
 def read(block: Any, name: str, first: int, allow_nan: bool, width: int | None = None) -> Array:
     """Return the block of `name` that starts at row `first`, checked and on the host."""
     with renumbering(first.__add__), naming_columns(block):
         rows = to_host(as_rows(block, name, width))
-        for piece in slices(rows.shape[0], rows.shape[0] * (1 << 16) / max(1, stored(rows).size)):
-            check_values(rows[piece], name, piece.start, allow_nan)
+        check_rows(rows, name, allow_nan)
     return rows
 
 
@@ -49,29 +47,29 @@ class Shard:
     def rows(self) -> Array:
         return to_host(self.index.data)
 
-    def search(self, queries: Array, k: int, first: int) -> Found:
+    def search(self, queries: Array, k: int, first: int) -> Neighbors:
         """Return up to `k` neighbours of the queries whose numbers start at `first`."""
         with whole_worker(), renumbering(first.__add__):
             distances, rows = self.index.search(queries, min(k, len(self.index)))
-        return Found(distances, self.tags[rows])
+        return Neighbors(distances, self.tags[rows])
 
 
-def merge_all(k: int, *results: Found) -> Found:
+def merge_all(k: int, *results: Neighbors) -> Neighbors:
     """Merge the results of shards that follow one another."""
     return reduce(lambda earlier, later: merge(earlier, later, k), results)
 
 
-def others(found: Found, own: np.ndarray) -> Found:
+def others(found: Neighbors, own: np.ndarray) -> Neighbors:
     """Leave each query's `own` tag out of its result."""
-    copy = Found(found.distances.copy(), found.rows.copy())  # a task must not edit its input
-    return without_self(copy, own, 1 << 20)
+    copy = Neighbors(found.distances.copy(), found.indices.copy())  # a task must not edit its input
+    return without_self(copy, own, Budget(Backend(), 1))
 
 
-def untagged(found: Found, n_classes: int) -> Found:
+def untagged(found: Neighbors, n_classes: int) -> Neighbors:
     """Turn tags into row numbers."""
-    return Found(found.distances, found.rows // n_classes)
+    return Neighbors(found.distances, found.indices // n_classes)
 
 
-def nothing(k: int) -> Found:
+def nothing(k: int) -> Neighbors:
     """Return the result for a block with no queries."""
-    return Found.nothing(0, k, np)
+    return Neighbors.nothing(0, k, np)

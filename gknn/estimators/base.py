@@ -28,7 +28,7 @@ def learned_names(metric: Any) -> tuple[str, ...]:
     return LEARNED.get(metric, ()) if isinstance(metric, str) else ()
 
 
-class Neighbors(MultiOutputMixin, Stateful):
+class NeighborsBase(MultiOutputMixin, Stateful):
     """The parameters that all share.
 
     Parameters
@@ -100,7 +100,7 @@ class Neighbors(MultiOutputMixin, Stateful):
     def _read_new(self, X: Any) -> Array:
         """Return the training rows in `X`, which may be a fitted estimator or a tree."""
         self._check_parameters()
-        if isinstance(X, Neighbors) or hasattr(X, "query_radius"):
+        if isinstance(X, NeighborsBase) or hasattr(X, "query_radius"):
             X = self._rows_of(X)
         return self._read(X, reset=not self.__sklearn_is_fitted__())
 
@@ -113,7 +113,7 @@ class Neighbors(MultiOutputMixin, Stateful):
         return read_rows(self, X, reset)
 
     def _rows_of(self, other: Any) -> Array:
-        if isinstance(other, Neighbors):
+        if isinstance(other, NeighborsBase):
             other._check_fitted()
             if other.scaler_ is not None:
                 raise ValueError("X is an estimator that has scaled its rows. Pass the rows.")

@@ -12,7 +12,7 @@ from sklearn.exceptions import DataConversionWarning
 
 from gknn.backends import Array, as_array, move, namespace, to_host
 from gknn.core import vote
-from gknn.core.topk import Found
+from gknn.core.topk import Neighbors
 from gknn.core.vote import Weighting
 from gknn.estimators.inputs import check_choice, read_targets, read_weights
 from gknn.estimators.predictors import (
@@ -83,18 +83,18 @@ class Classifier(ClassifierMixin, Predictor):
         weights = read_weights(sample_weight, m)
         return float(np.average((predicted == truth).all(axis=1), weights=weights))
 
-    def _ballots(self, found: Found) -> Iterator[tuple[Array, Array | None, int]]:
+    def _ballots(self, found: Neighbors) -> Iterator[tuple[Array, Array | None, int]]:
         """Yield, for each output, the voters' labels and weights, and the number of classes."""
         shared = self._weigh(found)
         for labels, by_class in zip(self._outputs, self._class_weights, strict=True):
-            codes = labels.codes[found.rows]
+            codes = labels.codes[found.indices]
             weights = shared if by_class is None else times(shared, by_class[codes])
             yield codes, weights, len(labels.classes)
 
-    def _elect(self, tables: Callable[[], Iterable[Found]], X: Any) -> tuple[Array, Array]:
+    def _elect(self, tables: Callable[[], Iterable[Neighbors]], X: Any) -> tuple[Array, Array]:
         """Return the labels, and whether each was tied."""
 
-        def count(found: Found) -> Iterator[Array]:
+        def count(found: Neighbors) -> Iterator[Array]:
             for codes, weights, n_classes in self._ballots(found):
                 winners, tied = vote.elect(codes, weights, n_classes, self._tie_break)
                 if (silent := self._unanswered(weights)) is not None:
@@ -110,11 +110,11 @@ class Classifier(ClassifierMixin, Predictor):
     def _decode(self, output: int, winners: Array) -> Array:
         return _take(self._outputs[output].classes, winners)
 
-    def _shares(self, tables: Callable[[], Iterable[Found]], X: Any) -> Any:
-        def count(found: Found) -> Iterator[Array]:
+    def _shares(self, tables: Callable[[], Iterable[Neighbors]], X: Any) -> Any:
+        def count(found: Neighbors) -> Iterator[Array]:
             for codes, weights, n_classes in self._ballots(found):
                 self._unanswered(weights)
-                yield vote.shares(codes, weights, n_classes)
+                yield vote.probabilities(codes, weights, n_classes)
 
         counted = enumerate(self._gather(tables, count))
         with self._index.backend.active():

@@ -4,7 +4,7 @@ from typing import Any
 
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
-from gknn.estimators.base import Neighbors
+from gknn.estimators.base import NeighborsBase
 from gknn.estimators.queries import KNeighborsMixin, RadiusNeighborsMixin, check_mode
 from gknn.estimators.state import same
 
@@ -33,7 +33,7 @@ class NearestNeighbors(KNeighborsMixin, RadiusNeighborsMixin):
         self._keep(locals())
 
 
-class Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Neighbors):
+class Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, NeighborsBase):
     """Turns queries into a graph of their neighbours: a SciPy CSR matrix, nearest first."""
 
     mode: str
@@ -146,7 +146,7 @@ def radius_neighbors_graph(
     return model.radius_neighbors_graph(None, radius, mode)
 
 
-def _fitted(X: Any, kind: type[Neighbors], search: dict[str, Any]) -> Any:
+def _fitted(X: Any, kind: type[NeighborsBase], search: dict[str, Any]) -> Any:
     asked = NearestNeighbors(**search)
     if not isinstance(X, kind):
         return asked.fit(X)

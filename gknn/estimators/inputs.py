@@ -10,9 +10,8 @@ from scipy.sparse import issparse
 from sklearn.utils.validation import validate_data
 
 from gknn.backends import Array, as_array, to_host
-from gknn.core.checks import as_rows, check_distances, check_values, unmasked
+from gknn.core.checks import as_rows, check_rows, unmasked
 from gknn.core.columns import check_order, names_of, naming_columns
-from gknn.core.scaling import pieces
 
 
 def read_rows(estimator: Any, X: Any, reset: bool) -> Array:
@@ -33,9 +32,7 @@ def read_rows(estimator: Any, X: Any, reset: bool) -> Array:
 
 def check_cells(rows: Array, allow_nan: bool = False, are_distances: bool = False) -> None:
     """Refuse rows that hold NaN, infinity or a value too large, naming the cell."""
-    check, cuts = check_distances if are_distances else check_values, pieces(rows)
-    for cut in cuts:
-        check(rows[cut] if len(cuts) > 1 else rows, "X", cut.start, allow_nan)
+    check_rows(rows, "X", allow_nan, are_distances)
 
 
 def exact_array(values: Any) -> np.ndarray:

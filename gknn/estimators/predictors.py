@@ -8,9 +8,9 @@ import numpy as np
 from gknn.backends import Array, as_array, move, namespace
 from gknn.core import vote
 from gknn.core.layout import stack
-from gknn.core.topk import Found
+from gknn.core.topk import Neighbors
 from gknn.core.vote import Weighting
-from gknn.estimators.base import Neighbors
+from gknn.estimators.base import NeighborsBase
 from gknn.estimators.inputs import check_choice, is_number, read_targets, read_weights
 from gknn.estimators.queries import KNeighborsMixin, RadiusNeighborsMixin
 from gknn.estimators.state import State
@@ -32,7 +32,7 @@ class FitParams(TypedDict, total=False):
     sample_weight: Any
 
 
-class Predictor(Neighbors):
+class Predictor(NeighborsBase):
     """Lets neighbours vote.
 
     Parameters
@@ -42,7 +42,7 @@ class Predictor(Neighbors):
         exp(-d / temperature); or a function from an array of distances to one of weights.
     """
 
-    _held: tuple[str, ...] = (*Neighbors._held, "_outputs", "_sample_weight", "_has_zeros")
+    _held: tuple[str, ...] = (*NeighborsBase._held, "_outputs", "_sample_weight", "_has_zeros")
     __metadata_request__fit: ClassVar = {"sample_weight": None}
     __metadata_request__partial_fit: ClassVar = {"sample_weight": None}
     weights: Any
@@ -114,14 +114,14 @@ class Predictor(Neighbors):
         weights = self._sample_weight
         return (lambda rows: weights[rows] > 0) if weights is not None and self._has_zeros else None
 
-    def _tables(self, X: Any) -> Iterable[Found]:
+    def _tables(self, X: Any) -> Iterable[Neighbors]:
         """Yield the voters on the queries `X`, batch after batch."""
         raise NotImplementedError
 
-    def _weigh(self, found: Found) -> Array | None:
+    def _weigh(self, found: Neighbors) -> Array | None:
         weights = vote.weigh(found.distances, self._table_weighting(), self.temperature)
         by_row = self._sample_weight
-        return weights if by_row is None else times(weights, by_row[found.rows])
+        return weights if by_row is None else times(weights, by_row[found.indices])
 
     def _table_weighting(self) -> Weighting:
         return self._weighting
@@ -131,7 +131,9 @@ class Predictor(Neighbors):
         silent = None if weights is None else vote.unanswered(weights)
         return silent if silent is not None and bool(silent.any()) else None
 
-    def _gather(self, tables: Callable[[], Iterable[Found]], count: Callable[[Found], Any]) -> list:
+    def _gather(
+        self, tables: Callable[[], Iterable[Neighbors]], count: Callable[[Neighbors], Any]
+    ) -> list:
         """Join, over all batches, each of the arrays that `count` returns for one."""
         self._check_fitted()
         with self._index.backend.active():
@@ -151,18 +153,18 @@ class Predictor(Neighbors):
 class KPredictor(KNeighborsMixin, Predictor):
     """Lets the k nearest vote."""
 
-    def _tables(self, X: Any) -> Iterable[Found]:
+    def _tables(self, X: Any) -> Iterable[Neighbors]:
         return self._voters(X).nearest(self._count(without_self=X is None))
 
-    def _search(self, X: Any) -> Found:
+    def _search(self, X: Any) -> Neighbors:
         """Return the voters on all the queries `X`."""
-        return Found(*self._gather(lambda: self._tables(X), tuple))
+        return Neighbors(*self._gather(lambda: self._tables(X), tuple))
 
-    def _batches(self, found: Found) -> Iterator[Found]:
+    def _batches(self, found: Neighbors) -> Iterator[Neighbors]:
         """Cut `found` into tables that are small enough to vote on."""
-        m, k = found.rows.shape
-        for batch in slices(m, self._index.backend.tile_bytes / (k + 4)):
-            yield Found(found.distances[batch], found.rows[batch])
+        m, k = found.indices.shape
+        for batch in slices(m, self._index.backend.tile_values * 8 / (k + 4)):
+            yield Neighbors(found.distances[batch], found.indices[batch])
 
     def _unanswered(self, weights: Array | None) -> None:
         if super()._unanswered(weights) is None:
@@ -178,7 +180,7 @@ class KPredictor(KNeighborsMixin, Predictor):
 class RadiusPredictor(RadiusNeighborsMixin, Predictor):
     """Lets all within the radius vote."""
 
-    def _tables(self, X: Any) -> Iterable[Found]:
+    def _tables(self, X: Any) -> Iterable[Neighbors]:
         return self._voters(X).within(self.radius)
 
     def _table_weighting(self) -> Weighting:

@@ -8,14 +8,14 @@ from sklearn import get_config
 
 from gknn.backends import Array, namespace, to_host
 from gknn.core.checks import check_count
-from gknn.core.topk import Found
-from gknn.estimators.base import Neighbors
+from gknn.core.topk import Neighbors
+from gknn.estimators.base import NeighborsBase
 from gknn.estimators.inputs import is_number
 from gknn.index.radius import Pairs, split
 from gknn.sharing import reads
 
 
-class KNeighborsMixin(Neighbors):
+class KNeighborsMixin(NeighborsBase):
     """Finds the `n_neighbors` nearest rows."""
 
     n_neighbors: Any
@@ -49,18 +49,18 @@ class KNeighborsMixin(Neighbors):
         moved = np.flatnonzero((distances[:, 0] == 0) & (distances[own] == 0))
         rows[moved, 1:] = rows[moved][~own[moved]].reshape(len(moved), k - 1)
         rows[moved, 0] = moved
-        return self._k_graph(Found(distances, rows), mode)
+        return self._k_graph(Neighbors(distances, rows), mode)
 
-    def _k_graph(self, found: Found, mode: str) -> Any:
-        m, k = found.rows.shape
-        pairs = Pairs(found.distances.ravel(), found.rows.ravel(), np.arange(m + 1) * k)
+    def _k_graph(self, found: Neighbors, mode: str) -> Any:
+        m, k = found.indices.shape
+        pairs = Pairs(found.distances.ravel(), found.indices.ravel(), np.arange(m + 1) * k)
         return _graph(pairs, self.n_samples_fit_, mode)
 
-    def _nearest(self, X: Any, k: int | None) -> Found:
+    def _nearest(self, X: Any, k: int | None) -> Neighbors:
         queries = self._read_queries(X)
         k = self._count(k, X is None)
         with self._index.backend.active():
-            return Found(*self._index.search(self._scaled(queries), k))
+            return Neighbors(*self._index.search(self._scaled(queries), k))
 
     def _count(self, k: int | None = None, without_self: bool = False) -> int:
         """Return the number of neighbours to find, if there are that many."""
@@ -86,7 +86,7 @@ class KNeighborsMixin(Neighbors):
             check_count(self.n_neighbors, "n_neighbors")
 
 
-class RadiusNeighborsMixin(Neighbors):
+class RadiusNeighborsMixin(NeighborsBase):
     """Finds the rows within `radius`, boundary included."""
 
     radius: Any
@@ -153,14 +153,14 @@ def check_mode(mode: Any) -> None:
 
 
 def _by_row(pairs: Pairs, n_rows: int) -> Pairs:
-    xp = namespace(pairs.rows)
+    xp = namespace(pairs.indices)
     if xp is np:  # SciPy sorts each query's few rows, which is faster than one sort of them all
         graph = csr_array(tuple(pairs), shape=(len(pairs.offsets) - 1, n_rows))
         graph.sort_indices()
         return Pairs(graph.data, graph.indices.astype(np.int64, copy=False), pairs.offsets)
-    owners = xp.searchsorted(pairs.offsets, xp.arange(len(pairs.rows)), side="right")
-    order = xp.argsort(owners * n_rows + pairs.rows, kind="stable")
-    return Pairs(pairs.distances[order], pairs.rows[order], pairs.offsets)
+    owners = xp.searchsorted(pairs.offsets, xp.arange(len(pairs.indices)), side="right")
+    order = xp.argsort(owners * n_rows + pairs.indices, kind="stable")
+    return Pairs(pairs.distances[order], pairs.indices[order], pairs.offsets)
 
 
 def _graph(pairs: Pairs, n_rows: int, mode: str) -> Any:

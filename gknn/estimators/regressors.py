@@ -9,7 +9,7 @@ from sklearn.base import RegressorMixin
 
 from gknn.backends import Array, as_array, to_host
 from gknn.core import vote
-from gknn.core.topk import Found
+from gknn.core.topk import Neighbors
 from gknn.core.vote import Weighting
 from gknn.estimators.inputs import read_numbers, read_targets, read_weights
 from gknn.estimators.predictors import KPredictor, Predictor, RadiusPredictor, side_by_side
@@ -46,16 +46,16 @@ class Regressor(RegressorMixin, Predictor):
         weights = read_weights(sample_weight, len(predicted))
         return float(r2_score(read_targets(y, len(predicted)), predicted, sample_weight=weights))
 
-    def _average(self, tables: Callable[[], Iterable[Found]], X: Any) -> Array:
+    def _average(self, tables: Callable[[], Iterable[Neighbors]], X: Any) -> Array:
         n_unanswered = 0
 
-        def count(found: Found) -> Iterator[Array]:
+        def count(found: Neighbors) -> Iterator[Array]:
             nonlocal n_unanswered
             weights = self._weigh(found)
             silent = self._unanswered(weights)
             n_unanswered += 0 if silent is None else int(silent.sum())
             for targets in self._outputs:
-                means = vote.average(targets[found.rows], weights)
+                means = vote.average(targets[found.indices], weights)
                 if silent is not None:
                     means[silent] = np.nan
                 yield means

@@ -10,7 +10,7 @@ import numpy as np
 from gknn.backends import Array, move, namespace, to_host
 from gknn.core import vote
 from gknn.core.checks import check_count
-from gknn.core.topk import Found
+from gknn.core.topk import Neighbors
 from gknn.estimators.base import learned_names
 from gknn.estimators.classifiers import KNeighborsClassifier
 from gknn.estimators.inputs import check_choice, read_targets, read_weights
@@ -238,13 +238,13 @@ class KNeighborsClassifierCV(KNeighborsClassifier):
 class Replay(KNeighborsClassifier):
     """What a scorer is given: a classifier that has already searched, and answers on the host."""
 
-    _found: Found
+    _found: Neighbors
     _queries: Any
 
-    def _tables(self, X: Any) -> Iterable[Found]:
+    def _tables(self, X: Any) -> Iterable[Neighbors]:
         if X is not self._queries:
             raise ValueError("A scorer must pass on the X that it is given, whole and unchanged.")
-        return self._batches(Found(*(table[:, : self.n_neighbors] for table in self._found)))
+        return self._batches(Neighbors(*(table[:, : self.n_neighbors] for table in self._found)))
 
     def _deliver(self, result: Array, X: Any) -> np.ndarray:
         return to_host(result)

@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gknn.backends import Array, Backend, to_host
-from gknn.core import scaling
 from gknn.core.layout import is_sparse, stack
+from gknn.core.layout import pieces as pieces_of
 from gknn.estimators.inputs import is_number
 from gknn.estimators.scaler import Scaler, beside
 from gknn.index import Index, Saved
-from gknn.index.maps import Held, is_mapped
+from gknn.index.maps import GuardedRows, is_mapped
 from gknn.sharing import lock_of, snapshot
 
 
@@ -41,7 +41,7 @@ class Built:
 class Batch(NamedTuple):
     """Rows before scaling, and the batch that came before them."""
 
-    rows: Held
+    rows: GuardedRows
     earlier: "Batch | None" = None
 
     def in_order(self) -> list[Array]:
@@ -89,7 +89,7 @@ class Training:
             longer._built.index.add(rows)
             return longer
         with self.backend.active():
-            earlier = self._batches or Batch(Held(self._unscaled()[0]))
+            earlier = self._batches or Batch(GuardedRows(self._unscaled()[0]))
             longer._built, longer._batches = None, Batch(_own(rows), earlier)
         return longer
 
@@ -109,12 +109,12 @@ class Training:
             return [rows if scaler is None else scaler._scaling.undo(rows)]
 
 
-def _own(rows: Array) -> Held:
+def _own(rows: Array) -> GuardedRows:
     """Return dense `rows` that the caller cannot edit."""
     if is_sparse(rows):
-        return Held(rows.toarray())
+        return GuardedRows(rows.toarray())
     with beside(rows):
-        return Held(rows if is_mapped(rows) else rows.copy())
+        return GuardedRows(rows if is_mapped(rows) else rows.copy())
 
 
 def _build(batches: list[Array], settings: Settings, plain_columns: Any = None) -> Built:
@@ -124,7 +124,7 @@ def _build(batches: list[Array], settings: Settings, plain_columns: Any = None) 
     scaler = Scaler(settings.scale)._learn(rows, settings.metric == "nan_euclidean", plain_columns)
     if not _stay_on_disk([rows], settings):
         return Built(scaler, settings.build_index(scaler._apply(rows)))
-    scaled = (scaler._apply(rows[piece]) for piece in scaling.pieces(rows))
+    scaled = (scaler._apply(rows[piece]) for piece in pieces_of(rows))
     return Built(
         scaler, settings.build_index(_on_disk(scaled, rows.shape[1], np.dtype(np.float64)))
     )
@@ -133,7 +133,7 @@ def _build(batches: list[Array], settings: Settings, plain_columns: Any = None) 
 def _joined(batches: list[Array], settings: Settings) -> Array:
     if len(batches) == 1 or not _stay_on_disk(batches, settings):
         return stack(batches)
-    pieces = (to_host(rows[piece]) for rows in batches for piece in scaling.pieces(rows))
+    pieces = (to_host(rows[piece]) for rows in batches for piece in pieces_of(rows))
     return _on_disk(pieces, batches[0].shape[1], np.result_type(*{rows.dtype for rows in batches}))
 
 

@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 
 from gknn.backends import Array, move, namespace, to_host
-from gknn.core.layout import row_cells
-from gknn.core.topk import Found
-from gknn.index import LEAST_MEMORY, Index
+from gknn.backends.budget import LEAST_BYTES as LEAST_MEMORY
+from gknn.core.layout import values_per_row
+from gknn.core.topk import Neighbors
+from gknn.index import Index
 from gknn.index.radius import Pairs
 from gknn.threads import slices
 
@@ -35,19 +36,19 @@ class Voters:
         limit = index.params["memory_limit"]
         self.memory = max(limit or index.backend.working_memory(), LEAST_MEMORY)
 
-    def nearest(self, k: int) -> Iterator[Found]:
+    def nearest(self, k: int) -> Iterator[Neighbors]:
         """Yield each query's `k` nearest voters."""
         backend, queries = self.index.backend, self.queries
         batches = slices(self.n_queries, min(self._fitting(k), backend.upload_rows(queries)))
         if self.has_vote is None and not self.is_own:
             pieces = (queries if len(batches) == 1 else queries[batch] for batch in batches)
             for rows in backend.stream(pieces):
-                yield Found(*self.index.search(self._scale(rows), k))
+                yield Neighbors(*self.index.search(self._scale(rows), k))
         else:
             for batch in batches:
                 yield self._skipping(self.xp.arange(batch.start, batch.stop), k, k + self.is_own)
 
-    def within(self, radius: Any) -> Iterator[Found]:
+    def within(self, radius: Any) -> Iterator[Neighbors]:
         """Yield each query's voters within `radius`. Unused places are at distance infinity."""
         start, size = 0, max(self._fitting(len(self.index)), 16)
         while start < self.n_queries:
@@ -55,22 +56,27 @@ class Voters:
             pairs = self.index.pairs_within(self._take(slice(start, stop)), radius)
             for batch, (distances, rows) in _tables(pairs, self.memory // CELL_BYTES):
                 numbers = self.xp.arange(start + batch.start, start + batch.stop)
-                yield Found(self.xp.where(self._may_vote(rows, numbers), distances, np.inf), rows)
-            start, size = stop, min(16 * size, self._fitting(len(pairs.rows) / (stop - start) + 1))
+                yield Neighbors(
+                    self.xp.where(self._may_vote(rows, numbers), distances, np.inf), rows
+                )
+            start, size = (
+                stop,
+                min(16 * size, self._fitting(len(pairs.indices) / (stop - start) + 1)),
+            )
 
-    def _skipping(self, numbers: Array, k: int, width: int) -> Found:
+    def _skipping(self, numbers: Array, k: int, width: int) -> Neighbors:
         """Search `width` neighbours of the queries `numbers`, and more if under `k` may vote."""
         xp, n = self.xp, len(self.index)
-        result = Found.nothing(len(numbers), k, xp)
+        result = Neighbors.nothing(len(numbers), k, xp)
         for batch in slices(len(numbers), self._fitting(width)):
             some = numbers[batch]
-            found = Found(*self.index.search(self._take(some), width))
-            may_vote = self._may_vote(found.rows, some)
+            found = Neighbors(*self.index.search(self._take(some), width))
+            may_vote = self._may_vote(found.indices, some)
             ranks = xp.cumsum(may_vote, axis=1)
             enough = ranks[:, -1] >= k
             chosen = may_vote & (ranks <= k) & enough[:, None]
             done, short = xp.flatnonzero(enough), xp.flatnonzero(~enough)
-            result.put(batch.start + done, Found(*(a[chosen].reshape(-1, k) for a in found)))
+            result.put(batch.start + done, Neighbors(*(a[chosen].reshape(-1, k) for a in found)))
             if len(short) and width == n:
                 raise ValueError(
                     f"Cannot pick n_neighbors = {k} from the {int(ranks[:, -1].min())} training "
@@ -95,13 +101,13 @@ class Voters:
     def _fitting(self, width: float) -> int:
         """Return how many queries fit in memory with `width` neighbours each."""
         is_copied = self.scaled is not None or self.is_own or self.has_vote is not None
-        own_bytes = 32 * row_cells(self.queries) * is_copied
+        own_bytes = 32 * values_per_row(self.queries) * is_copied
         return max(1, int(self.memory / (CELL_BYTES * (width + 4) + own_bytes)))
 
 
-def _tables(pairs: Pairs, cells: float) -> Iterator[tuple[slice, Found]]:
+def _tables(pairs: Pairs, cells: float) -> Iterator[tuple[slice, Neighbors]]:
     """Lay runs of queries out as padded tables, halving any run that is large or mostly padding."""
-    xp, counts = namespace(pairs.rows), np.diff(to_host(pairs.offsets))
+    xp, counts = namespace(pairs.indices), np.diff(to_host(pairs.offsets))
     waiting = [slice(0, len(counts))]
     while waiting:
         batch = waiting.pop()
@@ -112,6 +118,6 @@ def _tables(pairs: Pairs, cells: float) -> Iterator[tuple[slice, Found]]:
             continue
         used = xp.arange(width) < move(counts[batch], xp)[:, None]
         run = slice(int(pairs.offsets[batch.start]), int(pairs.offsets[batch.stop]))
-        table = Found(xp.full((m, width), np.inf), xp.zeros((m, width), np.int64))
-        table.distances[used], table.rows[used] = pairs.distances[run], pairs.rows[run]
+        table = Neighbors(xp.full((m, width), np.inf), xp.zeros((m, width), np.int64))
+        table.distances[used], table.indices[used] = pairs.distances[run], pairs.indices[run]
         yield batch, table

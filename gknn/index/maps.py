@@ -17,7 +17,7 @@ def is_mapped(rows: Array) -> bool:
     return isinstance(source, mmap.mmap) and memoryview(source).readonly
 
 
-class Held:
+class GuardedRows:
     """Rows that are ours alone, or else mapped from a file that is watched."""
 
     def __init__(self, rows: Array) -> None:

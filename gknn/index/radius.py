@@ -1,14 +1,15 @@
 """Radius search, as searches for the k nearest within a limit, with k raised until it is enough."""
 
-from collections.abc import Callable
+from dataclasses import replace
 from itertools import pairwise
-from types import ModuleType
 from typing import NamedTuple
 
 import numpy as np
 
-from gknn.backends import Array
-from gknn.core.topk import Found
+from gknn.backends import Array, namespace
+from gknn.backends.arrays import repeat
+from gknn.core.topk import own_columns
+from gknn.index.search import Search
 from gknn.threads import slices
 
 PILOT = 64  # queries that go first, to show how many neighbours to expect
@@ -18,7 +19,7 @@ class Pairs(NamedTuple):
     """Neighbours laid end to end, as in a CSR matrix: query i has `offsets[i]:offsets[i + 1]`."""
 
     distances: Array
-    rows: Array
+    indices: Array
     offsets: Array
 
 
@@ -28,34 +29,28 @@ def split(values: Array, offsets: Array) -> np.ndarray:
     return np.fromiter((values[a:b] for a, b in pairwise(ends)), object, len(ends) - 1)
 
 
-def gather(
-    search: Callable[[Array, int], Found],
-    radii: Array,
-    n_rows: int,
-    query_bytes: int,
-    memory: int,
-    skip_self: bool,
-    xp: ModuleType,
-) -> Pairs:
-    """Collect all rows within `radii`, given `search(query_numbers, k)` with those as limits."""
+def gather(search: Search, radii: Array, skip_self: bool) -> Pairs:
+    """Collect all rows within the `radii` of the queries of `search`."""
+    xp, n_rows = namespace(radii), len(search.contents)
     counts = xp.zeros(len(radii), np.int64)
     pieces: list[tuple[Array, Array, Array]] = []
 
     def collect(waiting: Array, k: int) -> None:
         while len(waiting):
             k, left = min(k, n_rows), []
-            for batch in slices(len(waiting), memory / (40 * k + query_bytes + 64)):
-                numbers = waiting[batch]
-                distances, rows = search(numbers, k)
-                inside = distances <= radii[numbers][:, None]
+            most = search.budget.fitting(10 * k + 2 * search.query_width + 16)
+            for batch in slices(len(waiting), most):
+                some = waiting[batch]
+                found = replace(search, queries=search.queries[some]).run(k, radii[some])
+                inside = found.distances <= radii[some][:, None]
                 full = inside[:, -1] & (k < n_rows)
                 inside[full] = False
                 if skip_self:
-                    inside &= rows != numbers[:, None]
+                    inside[xp.arange(len(some)), own_columns(found, some)] = False
                 places = xp.flatnonzero(inside)
-                counts[numbers] = xp.diff(xp.searchsorted(places, xp.arange(len(numbers) + 1) * k))
-                pieces.append((numbers[~full], distances.take(places), rows.take(places)))
-                left.append(numbers[full])
+                counts[some] = xp.diff(xp.searchsorted(places, xp.arange(len(some) + 1) * k))
+                pieces.append((some[~full], *(array.take(places) for array in found)))
+                left.append(some[full])
             waiting, k = xp.concatenate(left), 4 * k
 
     step = -(-len(radii) // PILOT)
@@ -67,13 +62,9 @@ def gather(
     offsets = xp.concatenate([xp.zeros(1, np.int64), xp.cumsum(counts)])
     pairs = Pairs(xp.empty(int(offsets[-1])), xp.empty(int(offsets[-1]), np.int64), offsets)
     while pieces:
-        numbers, distances, rows = pieces.pop()
-        ends, places = xp.cumsum(counts[numbers]), xp.arange(len(rows))
-        shifts = offsets[numbers + 1] - ends
-        places += (
-            np.repeat(shifts, counts[numbers])
-            if xp is np
-            else shifts[xp.searchsorted(ends, places, side="right")]
-        )
-        pairs.distances[places], pairs.rows[places] = distances, rows
+        some, distances, indices = pieces.pop()
+        shifts = offsets[some + 1] - xp.cumsum(counts[some])
+        places = xp.arange(len(indices))
+        places += repeat(shifts, counts[some], len(indices))
+        pairs.distances[places], pairs.indices[places] = distances, indices
     return pairs

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from gknn.planner.rates import RATES
 from gknn.screens.base import Job, Screen
 from gknn.screens.cpu.direct.screen import Direct
-from gknn.screens.cpu.float32.screen import Floats
+from gknn.screens.cpu.float32.screen import Float32
 from gknn.screens.cpu.int8.screen import Int8, ProjectedInt8
 from gknn.screens.cpu.native import library
 from gknn.screens.cpu.tree.screen import Tree
@@ -25,7 +25,7 @@ SCREENS: list[type[Screen]] = [
     Int8,
     Fused,
     Matmul32,
-    Floats,
+    Float32,
     Matmul64,
     Direct,
     GpuDirect,
@@ -50,7 +50,7 @@ def check_algorithm(algorithm: str, job: Job) -> None:
         note = f" The CPU's kernels cannot run, since {reason}." if reason else ""
         raise ValueError(
             f"algorithm must be one of {', '.join(['auto', *names])} for these rows, the metric "
-            f"{job.points.metric.name} and the {job.resources.backend.name} backend, "
+            f"{job.points.metric.name} and the {job.budget.backend.name} backend, "
             f"not {algorithm!r}.{note}"
         )
 

@@ -4,31 +4,11 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import Any, ClassVar, NamedTuple
 
-import numpy as np
-
-from gknn.backends import Array, Backend
+from gknn.backends import Array, Budget
 from gknn.core import formulas
 from gknn.core.points import Points
-from gknn.core.topk import Found
+from gknn.core.topk import Neighbors
 from gknn.screens.cpu.native import library
-
-
-class Resources(NamedTuple):
-    """What a search may use."""
-
-    backend: Backend
-    host_threads: int
-    memory: int  # bytes, for all threads together
-
-    @property
-    def threads(self) -> int:
-        """The threads that work on the backend's arrays. A GPU is driven by one."""
-        return self.host_threads if self.backend.xp is np else 1
-
-    @property
-    def tile_bytes(self) -> int:
-        """The size of one array in one thread's tile; a tile holds several."""
-        return min(self.backend.tile_bytes, self.memory // (16 * self.threads))
 
 
 class Job(NamedTuple):
@@ -37,11 +17,11 @@ class Job(NamedTuple):
     points: Points
     n_queries: int  # at once
     k: int
-    delicate: bool  # of the rows or the queries; see `Metric.is_delicate`
-    resources: Resources
+    extreme: bool  # of the rows or the queries; see `Metric.is_extreme`
+    budget: Budget
     share: float = 1.0  # of the index's rows
     n_earlier: int = 0  # queries: the best guide to how many more will share the cost of building
-    crowded: bool = False  # many rows come in runs of k copies
+    has_copies: bool = False  # many rows come in runs of k copies
 
     @property
     def n_in_all(self) -> int:
@@ -54,7 +34,7 @@ class Job(NamedTuple):
 
     @property
     def on_cpu(self) -> bool:
-        return self.resources.backend.xp is np
+        return self.budget.backend.is_host
 
     @property
     def is_dense_formula(self) -> bool:
@@ -63,10 +43,10 @@ class Job(NamedTuple):
 
     @property
     def suits_kernels(self) -> bool:
-        """Whether the CPU's kernels can measure it; the index checks for squares that vanished."""
+        """Whether the CPU's kernels can measure it. Of extreme values, they take Euclidean ones."""
         metric = self.points.metric
         may_overflow = metric.embed is not None  # which can stretch values past the largest allowed
-        is_safe = not self.delicate or (metric.formula is formulas.EUCLIDEAN and not may_overflow)
+        is_safe = not self.extreme or (metric.formula is formulas.EUCLIDEAN and not may_overflow)
         return self.on_cpu and self.is_dense_formula and is_safe
 
     @property
@@ -91,7 +71,7 @@ class Screen(ABC):
     name: ClassVar[str]
     compiled: ClassVar[bool] = False  # it runs the CPU's kernels
 
-    def __init__(self, points: Points, resources: Resources) -> None:
+    def __init__(self, points: Points, budget: Budget) -> None:
         self.points = points
 
     @classmethod
@@ -109,17 +89,17 @@ class Screen(ABC):
         """Return the most memory that building takes for each row."""
         return 0
 
-    def shortcut(self, m: int, k: int, resources: Resources) -> Callable[[Array], Any] | None:
+    def shortcut(self, m: int, k: int, budget: Budget) -> Callable[[Array], Any] | None:
         """Return a quicker way, if there is one, to answer `m` unchecked queries many times over.
 
-        It gives `Found`, or None for queries that need `search`.
+        It gives `Neighbors`, or None for queries that need `search`.
         """
         return None
 
     @abstractmethod
-    def search(self, queries: Points, limits: Array, found: Found, resources: Resources) -> Array:
+    def search(self, queries: Points, limits: Array, found: Neighbors, budget: Budget) -> Array:
         """Fill `found` with each query's k nearest; rows beyond its limit may be left out.
 
-        Return the numbers of the queries that are handed on, since this screen's bound was too
+        Return the indices of the queries that are handed on, since this screen's bound was too
         loose to help with them. All others have the reference's bits.
         """

@@ -1,17 +1,17 @@
-"""No screen at all: every query against every row. This is the specification."""
+"""No screen at all: every query against every row. It is `gknn.algorithm`, in tiles."""
 
 import numpy as np
 
-from gknn.backends import Array
+from gknn.backends import Array, Budget
 from gknn.core.layout import is_sparse
 from gknn.core.points import Points
-from gknn.core.topk import Found, k_smallest, merge, nearest_pairs
-from gknn.screens.base import Job, Resources, Screen, Work
+from gknn.core.topk import Neighbors, k_smallest, merge, nearest_pairs
+from gknn.screens.base import Job, Screen, Work
 from gknn.threads import run, slices
 
 
 class Reference(Screen):
-    """The shared path, in tiles."""
+    """Measures a span of rows at a time, and merges each span's nearest with those so far."""
 
     name = "reference"
 
@@ -23,19 +23,18 @@ class Reference(Screen):
     def work(cls, job: Job) -> Work:
         step = "reference value" if job.on_cpu else "GPU reference value"
         step = step if job.is_dense_formula else "slow reference value"
-        n_values = len(job.points) * (job.points.row_cells + 6)
+        n_values = len(job.points) * (job.points.values_per_row + 6)
         return Work({}, {step: n_values, "reference call": 1 / job.n_queries})
 
-    def search(self, queries: Points, limits: Array, found: Found, resources: Resources) -> Array:
-        xp, points, k = resources.backend.xp, self.points, found.k
-        cells = resources.tile_bytes // 8
-        spans = slices(len(points), max(k, cells / min(len(queries), 16)))
+    def search(self, queries: Points, limits: Array, found: Neighbors, budget: Budget) -> Array:
+        xp, points, k = budget.backend.xp, self.points, found.k
+        spans = slices(len(points), max(k, budget.tile_values / min(len(queries), 16)))
 
         def table(mine: Array, span: slice) -> Array:
-            rows = xp.arange(span.start, span.stop)
-            distances = xp.empty((len(mine), len(rows)))
-            for piece in slices(len(rows), 2 * cells / (len(mine) * points.row_cells)):
-                distances[:, piece] = queries.distances(mine[:, None], points, rows[None, piece])
+            theirs = xp.arange(span.start, span.stop)
+            distances = xp.empty((len(mine), len(theirs)))
+            for tile in budget.tiles(len(theirs), len(mine) * points.values_per_row / 2):
+                distances[:, tile] = queries.distances(mine[:, None], points, theirs[None, tile])
             return distances
 
         # Span by span, so that no task is long, however many rows there are.
@@ -45,11 +44,11 @@ class Reference(Screen):
                 best = k_smallest(table(xp.arange(batch.start, batch.stop), span), k)
                 if span.start:
                     so_far = found.pick(batch)
-                    best = merge(so_far, Found(best.distances, best.rows + span.start), k)
+                    best = merge(so_far, Neighbors(best.distances, best.indices + span.start), k)
                 found.put(batch, best)
 
-            widest = max(k, spans[0].stop, points.row_cells)
-            run(answer, slices(len(queries), cells / widest), resources.threads)
+            widest = max(k, spans[0].stop, points.values_per_row)
+            run(answer, budget.tiles(len(queries), widest), budget.threads)
         return xp.arange(0)
 
 
@@ -66,7 +65,7 @@ class Precomputed(Screen):
     def work(cls, job: Job) -> Work:
         return Work({}, {"precomputed pair": len(job.points)})
 
-    def search(self, queries: Points, limits: Array, found: Found, resources: Resources) -> Array:
+    def search(self, queries: Points, limits: Array, found: Neighbors, budget: Budget) -> Array:
         k, given = found.k, queries.values
 
         def from_table(batch: slice) -> None:
@@ -80,6 +79,6 @@ class Precomputed(Screen):
             answer, width = from_graph, max(k, np.diff(given.indptr).max())
         else:
             answer, width = from_table, len(self.points)
-        room = min(resources.memory / (96 * resources.threads), 1 << 18)  # every pair may tie
-        run(answer, slices(len(queries), room / width), resources.threads)
+        n_pairs = min(budget.fitting_per_thread(12), 1 << 18)  # every pair may tie
+        run(answer, slices(len(queries), n_pairs / width), budget.threads)
         return np.arange(0)

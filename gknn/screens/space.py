@@ -7,10 +7,10 @@ Screens bound Euclidean distances only, and this module makes that enough.
 - Inner product: each row x is lifted along an extra axis to the length M of the longest, and each
   query q is scaled to that length. Their squared distance is 2M² - 2 (M / |q|) q·x.
 
-A defined distance and its counterpart here differ only by float64 rounding. That is under 2^-44
-of the total (a fold is fewer than 64 adds deep), or of M² for the inner product, whose terms
-cancel; and under 2^-1000 where squares vanish. Kernels divide by
-multiplying, which moves a unit row by 2^-52 at most. `padded` allows for all this many times over.
+A defined distance and its counterpart here differ only by float64 rounding. That is under 2^-44 of
+the total (a fold is fewer than 64 adds deep), or of M² for the inner product, whose terms cancel;
+and under 2^-1000 where squares vanish. Kernels divide by multiplying, which moves a unit row by
+2^-52 at most. `inflated` allows for all this many times over.
 """
 
 import numpy as np
@@ -20,12 +20,12 @@ from gknn.core import formulas
 from gknn.core.points import Points
 
 
-def padded(radii: Array, margin: float) -> Array:
+def inflated(radii: Array, margin: float) -> Array:
     """Widen `radii` to hold each row that ties with, or beats, some row inside them."""
     return radii * (1 + 2.0**-36) + margin
 
 
-class Space:
+class EuclideanSpace:
     """The coordinates of `points`: `values / divisors`, with `lifts` as one more column."""
 
     def __init__(self, points: Points) -> None:
@@ -68,7 +68,7 @@ class Space:
                 distances = self.xp.sqrt(self.xp.maximum(squares, 0.0))
             elif metric.formula not in formulas.LENGTHS:
                 distances = self.xp.sqrt(metric.formula.ceiling(distances, metric.p))
-            return padded(distances, self.margin)
+            return inflated(distances, self.margin)
 
     def _assemble(self, values: Array, divisors: Array | None, lifts: Array | None) -> Array:
         coordinates = widen(values)

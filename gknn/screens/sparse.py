@@ -18,7 +18,7 @@ can make unequal totals into equal distances. So the score
 
 obeys  s - g size(q) <= T - own(q) <= s + 2g size(x) + g size(q).  Any k rows bound the k-th total
 from above, and a row whose lower bound passes that is out. Nothing overflows or vanishes, since
-delicate values are left to the reference unless rows are first scaled to unit length.
+extreme values are left to the reference unless rows are first scaled to unit length.
 
 Often a query shares a column with fewer than k rows, and all the rest tie or nearly so. Their
 distances are known exactly without measuring, so just the first k of them are shortlisted.
@@ -28,13 +28,13 @@ from typing import Any
 
 import numpy as np
 
-from gknn.backends import Array
+from gknn.backends import Array, Budget
 from gknn.core import formulas
 from gknn.core.layout import weighted_slices
 from gknn.core.points import Points
 from gknn.core.sparse import SparsePoints
-from gknn.core.topk import Found, k_smallest, rank
-from gknn.screens.base import Job, Resources, Screen, Work
+from gknn.core.topk import Neighbors, k_smallest, rank
+from gknn.screens.base import Job, Screen, Work
 from gknn.threads import run
 
 PRODUCTS = {formulas.squared_gap: -2.0, formulas.product: -1.0}  # the summand, over ab
@@ -47,10 +47,10 @@ class Sparse(Screen):
 
     name = "sparse"
 
-    def __init__(self, points: Points, resources: Resources) -> None:
+    def __init__(self, points: Points, budget: Budget) -> None:
         from scipy.sparse import csr_array
 
-        super().__init__(points, resources)
+        super().__init__(points, budget)
         assert isinstance(points, SparsePoints)
         self.term, self.most_stored = points.metric.formula.terms[0], int(points.counts.max())
         values, self.own, self.sizes = self._describe(points)
@@ -71,18 +71,18 @@ class Sparse(Screen):
     @classmethod
     def serves(cls, job: Job) -> bool:
         metric = job.points.metric
-        if not metric.sparse or metric.formula.peak or (job.delicate and not metric.unit):
+        if not metric.sparse or metric.formula.peak or (job.extreme and not metric.unit):
             return False
         is_norm = metric.formula.ceiling is not None and metric.p <= 16
         return is_norm or metric.formula is formulas.INNER_PRODUCT
 
     @classmethod
     def work(cls, job: Job) -> Work:
-        n, cells = len(job.points), job.points.row_cells
-        build = {"sparse build": 1.0, "sparse value": n * cells}
-        return Work(build, {"sparse row": n, "sparse value": job.k * cells})
+        n, width = len(job.points), job.points.values_per_row
+        build = {"sparse build": 1.0, "sparse value": n * width}
+        return Work(build, {"sparse row": n, "sparse value": job.k * width})
 
-    def search(self, queries: Points, limits: Array, found: Found, resources: Resources) -> Array:
+    def search(self, queries: Points, limits: Array, found: Neighbors, budget: Budget) -> Array:
         assert isinstance(queries, SparsePoints)
         k, (values, own, sizes) = found.k, self._describe(queries)
         offsets, places = (
@@ -102,10 +102,10 @@ class Sparse(Screen):
                 lists = places[offsets[batch.start + i] : offsets[batch.start + i + 1]]
                 self._thin(inside[i], lists, queries, own[batch.start + i], k)
             owners, rows = np.divmod(np.flatnonzero(inside), len(self.points))
-            found.put(batch, rank(some, self.points, owners, rows, k, resources.tile_bytes))
+            found.put(batch, rank(some, self.points, owners, rows, k, budget))
 
-        most = min(resources.memory / (64 * resources.threads), 1 << 20)
-        run(answer, weighted_slices(work, most), resources.threads)
+        most = min(budget.fitting_per_thread(8), 1 << 20)
+        run(answer, weighted_slices(work, most), budget.threads)
         return np.arange(0)
 
     def _describe(self, points: SparsePoints) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -168,7 +168,7 @@ class Sparse(Screen):
         apart[self.lists[lists].indices] = False
         if len(rows := np.flatnonzero(apart)) > k:
             inside[rows] = False
-            inside[rows[k_smallest(queries.apart(own, self.own[rows])[None], k).rows[0]]] = True
+            inside[rows[k_smallest(queries.apart(own, self.own[rows])[None], k).indices[0]]] = True
 
 
 def _order(columns: np.ndarray) -> np.ndarray:

@@ -38,7 +38,7 @@ def test_labels_ties_and_shares_have_the_bits_of_a_plain_count(
     }[kind]
     weights[:, -1] += ~weights.any(axis=1)
     ballots = xp.asarray(labels), None if kind == "none" else xp.asarray(weights), n_classes
-    results = (*vote.elect(*ballots, tie_break), vote.shares(*ballots))
+    results = (*vote.elect(*ballots, tie_break), vote.probabilities(*ballots))
     expected = (count(*row, n_classes, tie_break) for row in zip(labels, weights, strict=True))
     for result, column in zip(results, zip(*expected, strict=True), strict=True):
         assert isinstance(result, xp.ndarray)
@@ -67,7 +67,7 @@ def test_a_mean_is_added_up_in_neighbour_order(xp):
 )
 def test_weights_at_the_extremes(xp, distances, weighting, expected):
     weights = vote.weigh(xp.asarray(np.array([distances], float)), weighting)
-    shares = vote.shares(xp.arange(3)[None], weights, 3)
+    shares = vote.probabilities(xp.arange(3)[None], weights, 3)
     assert to_host(shares)[0] == pytest.approx(expected)
 
 

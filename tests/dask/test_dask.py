@@ -190,7 +190,7 @@ def test_a_worker_runs_one_search_at_a_time_on_its_own_threads(client):
         from gknn.dask.cluster import whole_worker
 
         with whole_worker():
-            began, threads = time.monotonic(), gknn.Index([[0]])._resources().threads
+            began, threads = time.monotonic(), gknn.Index([[0]])._budget().threads
             time.sleep(0.1)
             return began, time.monotonic(), threads
 

@@ -135,6 +135,9 @@ def test_a_reader_sees_the_model_before_or_after(threads, scale):
         if i % 3 == 0:
             model.partial_fit([[-i]], [-i])  # a class that sorts first, and renumbers the rest
         vote = model.vote([[0], [1]])
-        assert (vote.labels.tolist(), vote.shares[:, -2:].tolist()) == ([0, 1], [[1, 0], [0, 1]])
+        assert (vote.labels.tolist(), vote.shares[:, -2:].tolist()) == (
+            [0, 1],
+            [[1, 0], [0, 1]],
+        )
 
     list(threads.map(step, range(1, 200)))

@@ -196,6 +196,6 @@ def test_a_containers_limits_count(files, is_limited, tmp_path, monkeypatch):
     monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
     for cached in ("_container_cores", "_container_memory"):
         monkeypatch.setattr(limits, cached, getattr(limits, cached).__wrapped__)
-    resources = gknn.Index(X)._resources()
-    assert resources.threads == (1 if is_limited else 64)
-    assert (resources.backend.capacity() == 1024) == is_limited
+    budget = (index := gknn.Index(X))._budget(index.metric)
+    assert budget.threads == (1 if is_limited else 64)
+    assert (budget.backend.capacity() == 1024) == is_limited

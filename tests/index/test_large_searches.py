@@ -45,7 +45,7 @@ def test_one_large_crowd_is_thinned_though_it_holds_few_of_the_rows():
     X[::33] = 0
     index = gknn.Index(X, backend="numpy", algorithm="tree")
     distances, rows = index.search(X, 5)
-    [block] = index._parts[0].blocks(index._resources())
+    [block] = index._contents.blocks(index._budget(index.metric))
     assert len(block._thinned[1].points) == len(X) - len(X[::33]) + 5
     expected = gknn.Index(X, algorithm="reference").search(X[:40], 5)
     assert_same((distances[:40], rows[:40]), expected)

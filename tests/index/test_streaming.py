@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.spatial.distance import cdist
 
-import gknn.index.part
+import gknn.index.segment
 from gknn import Index, KNeighborsClassifier
 from gknn.backends import to_host
 from gknn.backends.gpu import GpuBackend
@@ -173,9 +173,9 @@ def test_a_bad_row_is_named_by_its_number_in_the_whole(mapped, backend):
 def test_later_blocks_are_limited_by_what_earlier_ones_found(mapped, monkeypatch):
     seen, search = [], Block.search
 
-    def watching(self, screen, queries, limits, *rest):
+    def watching(self, screen, job, queries, limits, *rest):
         seen.append(limits[0])
-        return search(self, screen, queries, limits, *rest)
+        return search(self, screen, job, queries, limits, *rest)
 
     monkeypatch.setattr(Block, "search", watching)
     Index(mapped(np.arange(50_000.0)[:, None]), memory_limit=MB).search([[0]], 3)
@@ -217,14 +217,14 @@ def test_the_cost_of_adding_follows_the_rows_added(monkeypatch):
     X, handled = tied(100_000, 4) * 1.0, []
     index = Index(X)
     index.search(X[:1], 1)
-    for name in "inspect", "points_of":
-        original = getattr(gknn.index.part, name)
+    for name in "check_rows", "points_of":
+        original = getattr(gknn.index.segment, name)
 
         def counting(rows, *rest, original=original):
             handled.append(len(rows))
             return original(rows, *rest)
 
-        monkeypatch.setattr(gknn.index.part, name, counting)
+        monkeypatch.setattr(gknn.index.segment, name, counting)
     for i in range(128):
         index.add(X[i : i + 4] + 9)
         index.search(X[:1], 1)

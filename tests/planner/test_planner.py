@@ -29,11 +29,11 @@ def test_single_queries_soon_repay_a_build():
 
 def test_one_batch_does_not_count_as_many_single_queries():
     index = gknn.Index(make("normal", 1_000_000, 3), n_jobs=2)
-    [block] = index._parts[0].blocks(index._resources())
-    block.note_served(2000)
+    [block] = index._contents.blocks(index._budget(index.metric))
+    block.history.add(2000)
     assert index.plan(1, 5).screen != "tree"
     for _ in range(2000):
-        block.note_served(1)
+        block.history.add(1)
     assert index.plan(1, 5).screen == "tree"
 
 

@@ -8,10 +8,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gknn.core import formulas as f
+from gknn.core.points import Points
 from gknn.screens.cpu.native.emit import Builder, Value, load, pick, switch
-from gknn.screens.cpu.native.language import Vector, emitted, inlined, one_of
+from gknn.screens.cpu.native.language import Vector, emitted, helper, inlined, one_of
 
 UNROLLED = 16
+LEAST_SAFE_TOTAL = f.LEAST_SAFE_TOTAL
+LEAST_SAFE_DISTANCE = LEAST_SAFE_TOTAL**0.5
 
 
 def _totals(formula: f.Formula, p: float) -> list[tuple[Callable[..., Any], bool]]:
@@ -49,16 +52,21 @@ class Formula(NamedTuple):
     finish: int
     ceiling: int  # -1 if it has none
     p: float
+    extreme: bool  # Euclidean distances below `LEAST_SAFE_DISTANCE` must be `rescaled`
 
 
 @lru_cache
-def numbered(formula: f.Formula, p: float = 2.0) -> Formula:
+def numbered(formula: f.Formula, p: float = 2.0, extreme: bool = False) -> Formula:
     """Return the numbers by which kernels know `formula`."""
     first, second, third, *_ = map(TOTALS.index, _totals(formula, p) * 3)
     last = -1 if formula.ceiling is None else CEILINGS.index(formula.ceiling)
-    return Formula(
-        len(formula.terms), (first, second, third), FINISHES.index(formula.finish), last, p
-    )
+    totals = first, second, third
+    return Formula(len(formula.terms), totals, FINISHES.index(formula.finish), last, p, extreme)
+
+
+def formula_for(points: Points, queries: Points) -> Formula:
+    """Return the formula that measures from `queries` to `points`."""
+    return numbered(points.metric.formula, points.metric.p, points.extreme or queries.extreme)
 
 
 @inlined
@@ -113,6 +121,22 @@ def _fold_few(b: Builder, is_peak: Value, terms: Value, count: Value) -> Value:
         return emit_fold(b, is_peak, [*map(partial(load, b, terms), range(n))])
 
     return switch(b, count, range(1, UNROLLED + 1), fold)
+
+
+@helper
+def rescaled(values: Vector, query: Vector, terms: Vector) -> float:
+    """Return a Euclidean distance whose squares may vanish, as `core.measure.measure` does."""
+    widest, width = 0.0, len(query)
+    for j in range(width):
+        widest = max(widest, abs(query[j] - values[j]))
+    for j in range(width):
+        terms[j] = term(SQUARES, (query[j] - values[j]) / (widest if widest else 1.0), 0.0, 2.0)
+    while width > 1:
+        half = width // 2
+        for j in range(half):
+            terms[j] += terms[width - half + j]
+        width -= half
+    return np.sqrt(terms[0]) * widest
 
 
 @inlined

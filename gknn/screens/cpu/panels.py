@@ -24,12 +24,12 @@ def multiply(b: Builder, rows: Value, width: Value, panel: Value, out: Value) ->
     """Write the (GROUP, across) product of the first rows and a (width, across) panel."""
     across = panel_columns()
     kind = ir.VectorType(F32, across)
-    cells = [emit.variable(b, kind(None)) for _ in range(GROUP)]
+    running = [emit.variable(b, kind(None)) for _ in range(GROUP)]
     with emit.loop(b, width) as j:
         columns = emit.load(b, panel, b.mul(j, I64(across)), across)
-        for i, cell in enumerate(cells):
+        for i, total in enumerate(running):
             value = emit.load(b, rows, b.add(b.mul(width, I64(i)), j))
-            terms = emit.splat(b, value, across), columns, b.load(cell)
-            b.store(emit.call(b, f"llvm.fmuladd.v{across}f32", kind, *terms), cell)
-    for i, cell in enumerate(cells):
-        emit.store(b, b.load(cell), out, i * across)
+            terms = emit.splat(b, value, across), columns, b.load(total)
+            b.store(emit.call(b, f"llvm.fmuladd.v{across}f32", kind, *terms), total)
+    for i, total in enumerate(running):
+        emit.store(b, b.load(total), out, i * across)

@@ -5,10 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gknn.backends import widen
+from gknn.backends import Budget, widen
 from gknn.core import formulas
 from gknn.core.points import Points
-from gknn.screens.base import Resources
 from gknn.screens.cpu import exact
 from gknn.screens.cpu.basics import NONE, aligned, larger, plus_product
 from gknn.screens.cpu.exact import SQUARES, Formula
@@ -23,17 +22,17 @@ from gknn.screens.cpu.native.language import (
     kernel,
     specialised,
 )
-from gknn.screens.space import Space
-from gknn.threads import run, shares, worth_threads
+from gknn.screens.space import EuclideanSpace
+from gknn.threads import run, thread_slices, worth_threads
 
 Extent = tuple[float, float]  # a squared length, and the size of the widest coordinate
 MEASURED = (*formulas.LENGTHS, formulas.INNER_PRODUCT)  # `measure` serves the totals of these
 
 
 class Rows(NamedTuple):
-    """The parts of a `Space`; those that it lacks are empty."""
+    """The parts of a `EuclideanSpace`; those that it lacks are empty."""
 
-    octets: ReadOnly[U8_2D]  # the bytes of each row's values; `with_values` reads them
+    raw: ReadOnly[U8_2D]  # the bytes of each row's values; `with_values` reads them
     itemsize: int  # of uint8, float32 or float64
     n_features: int
     lengths: ReadOnly[F64_1D]  # for unit metrics
@@ -43,8 +42,8 @@ class Rows(NamedTuple):
     def of(cls, values: Vector, lengths: Vector = NONE, lifts: Vector = NONE) -> "Rows":
         if values.dtype not in (np.uint8, np.float32, np.float64):
             raise TypeError(f"Kernels cannot read rows of {values.dtype}.")
-        octets = np.ascontiguousarray(values).view(np.uint8)
-        return cls(octets, values.itemsize, values.shape[1], lengths, lifts)
+        raw = np.ascontiguousarray(values).view(np.uint8)
+        return cls(raw, values.itemsize, values.shape[1], lengths, lifts)
 
 
 class Queries(NamedTuple):
@@ -62,18 +61,31 @@ class Queries(NamedTuple):
         return cls(values, queries.lengths)
 
 
-def space_of(points: Points, resources: Resources) -> tuple[Space, Rows]:
+class Operands(NamedTuple):
+    """All that it takes to `measure` from a query to a row."""
+
+    formula: Formula
+    rows: Rows
+    queries: Queries
+    scratch: F64_2D  # (2, n_features)
+
+    @classmethod
+    def of(cls, formula: Formula, rows: Rows, queries: Queries) -> "Operands":
+        return cls(formula, rows, queries, np.empty((2, rows.n_features)))
+
+
+def space_of(points: Points, budget: Budget) -> tuple[EuclideanSpace, Rows]:
     """Return the coordinates of `points`, for array code and for kernels."""
-    learn_lengths(points, resources)
-    space = Space(points)
+    learn_lengths(points, budget)
+    space = EuclideanSpace(points)
     lengths = points.lengths if points.metric.unit else NONE
     return space, Rows.of(points.values, lengths, NONE if space.lifts is None else space.lifts)
 
 
-def learn_lengths(points: Points, resources: Resources) -> None:
+def learn_lengths(points: Points, budget: Budget) -> None:
     """Work out `points.lengths` if the metric uses them, faster than the shared path would."""
     is_needed = points.metric.unit or points.metric.formula is formulas.INNER_PRODUCT
-    if not is_needed or points.known_lengths is not None or points.delicate:
+    if not is_needed or points.known_lengths is not None or points.extreme:
         return
     lengths = np.empty(len(points))
 
@@ -82,8 +94,8 @@ def learn_lengths(points: Points, resources: Resources) -> None:
         scratch[1] = 0
         _measure_lengths(Rows.of(points.values[some]), scratch, lengths[some])
 
-    threads = worth_threads(points.values.size * 3e-10, resources.threads)
-    run(measure_some, shares(len(points), (1 << 20) / points.n_features, threads), threads)
+    threads = worth_threads(points.values.size * 3e-10, budget.threads)
+    run(measure_some, thread_slices(len(points), (1 << 20) / points.n_features, threads), threads)
     points.known_lengths = lengths
 
 
@@ -102,12 +114,12 @@ def length_of(values: Vector, scratch: Vector) -> float:
 @inlined
 def with_values(function: Callable[..., Any], rows: Rows, row: int, others: tuple) -> Any:
     """Return `function(values, *others)` for a row. It is compiled for each dtype."""
-    octets = rows.octets[row]
+    raw = rows.raw[row]
     if rows.itemsize == 4:
-        return function(octets.view(np.float32), *others)
+        return function(raw.view(np.float32), *others)
     if rows.itemsize == 8:
-        return function(octets.view(np.float64), *others)
-    return function(octets, *others)
+        return function(raw.view(np.float64), *others)
+    return function(raw, *others)
 
 
 @inlined
@@ -132,7 +144,7 @@ def subtract(point: Vector, factor: float, centre: Vector, scale: float, out: Ve
 
 @inlined
 def read_row(rows: Rows, row: int, centre: Vector, scale: float, out: Vector) -> Extent:
-    """`subtract` from the coordinates of `row`, to within two roundings of those of its `Space`."""
+    """`subtract` from the coordinates of `row` in its `EuclideanSpace`, but for two roundings."""
     square, top = with_values(subtract, rows, row, (reciprocal(rows, row), centre, scale, out))
     if len(rows.lifts):
         out[rows.n_features] = gap = (rows.lifts[row] - centre[rows.n_features]) * scale
@@ -141,13 +153,14 @@ def read_row(rows: Rows, row: int, centre: Vector, scale: float, out: Vector) ->
 
 
 @inlined
-def measure(
-    formula: Formula, rows: Rows, row: int, queries: Queries, q: int, scratch: Vector
-) -> float:
-    """Return the defined distance of a pair. `scratch` is (2, n_features)."""
+def measure(operands: Operands, q: int, row: int) -> float:
+    """Return the defined distance of a pair."""
+    formula, rows, queries, scratch = operands
     query, terms, unit_row = queries.values[q], scratch[0], scratch[1]
     if not len(rows.lengths):
         total = with_values(_total, rows, row, (formula.totals[0], query, terms))
+        if formula.extreme and total < exact.LEAST_SAFE_TOTAL:
+            return with_values(exact.rescaled, rows, row, (query, terms))
         return exact.distance_from(formula, total, len(query))
     with_values(divide, rows, row, (divisor(rows, row), unit_row))
     distance = exact.distance_from(formula, _total(unit_row, SQUARES, query, terms), len(query))

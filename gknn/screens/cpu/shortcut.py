@@ -7,15 +7,15 @@ import numpy as np
 from gknn.backends import Array
 from gknn.core.checks import ORDINARY
 from gknn.core.points import Points
-from gknn.core.topk import Found
+from gknn.core.topk import Neighbors
 from gknn.screens.cpu.basics import NONE, aligned
 from gknn.screens.cpu.native.language import F64_1D, F64_2D, kernel
 from gknn.screens.cpu.rows import Queries, divide, length_of
 
 SMALLEST, LARGEST = ORDINARY
 
-# Fills `Found` for whatever the queries now hold, and tells whether it answered them all.
-Answer = Callable[[Found], bool]
+# Fills `Neighbors` for whatever the queries now hold, and tells whether it answered them all.
+Answer = Callable[[Neighbors], bool]
 
 
 class Shortcut:
@@ -30,11 +30,11 @@ class Shortcut:
         self._scratch[1] = 0
         self._shape, self._answer = (m, k), prepare(self._queries)
 
-    def __call__(self, Q: Array) -> Found | None:
+    def __call__(self, Q: Array) -> Neighbors | None:
         """Return the neighbours of `Q`, or None if they need the whole of a search's care."""
         values, lengths = self._queries
         values[...] = Q
-        found = Found(np.empty(self._shape), np.empty(self._shape, np.int64))
+        found = Neighbors(np.empty(self._shape), np.empty(self._shape, np.int64))
         return found if _admit(values, lengths, self._scratch) and self._answer(found) else None
 
 

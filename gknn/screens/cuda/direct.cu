@@ -46,13 +46,13 @@ struct Bar {
 };
 
 // Both tables are [feature][vector], and padded to whole tiles. The grid is (tiles of queries,
-// runs). `distances` and `rows` hold what `pick` has found so far.
+// runs). `distances` and `indices` hold what `pick` has found so far.
 extern "C" __global__ void __launch_bounds__(THREADS, 2) compare(
     const double* query_table, const double* query_lengths, int n_queries,
     const double* row_table, const double* row_lengths, long long n_rows, long long step,
     int n_features, const int* leaves, int n_groups, int is_unit,
     int first_tile, int end_tile, int run,
-    const double* limits, const double* distances, const long long* rows, int k,
+    const double* limits, const double* distances, const long long* indices, int k,
     Entry* entries, int* counts, int capacity, long long* keys) {
     first_tile += blockIdx.y * run;
     end_tile = min(end_tile, first_tile + run);
@@ -64,7 +64,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, 2) compare(
     if (const long long query = blockIdx.x * QUERIES + lane; warp == 0 && query < n_queries) {
         const double kth = distances[query * k + k - 1], bar = fmin(kth, limits[query]);
         constexpr double MARGIN = 1 + 0x1p-40;  // covers the rounding in `finish` and `ceiling`
-        bars[lane] = {bar, ceiling(bar * MARGIN) * MARGIN, bar == kth ? rows[query * k + k - 1] : n_rows};
+        bars[lane] = {bar, ceiling(bar * MARGIN) * MARGIN, bar == kth ? indices[query * k + k - 1] : n_rows};
     }
 
     // Return a bit for each of the group's leaves that is a real feature.
@@ -132,14 +132,14 @@ extern "C" __global__ void __launch_bounds__(THREADS, 2) compare(
 
 // Start each list afresh with what `pick` has found, unless it has overflowed. A block to a query.
 extern "C" __global__ void relist(
-    const double* distances, const long long* rows, int k,
+    const double* distances, const long long* indices, int k,
     Entry* entries, int* counts, int capacity, long long* keys) {
     const long long query = blockIdx.x;
     const int count = counts[query];
     __syncthreads();
     if (count > capacity) return;
     for (int i = threadIdx.x; i < min(count, k); i += THREADS) {
-        entries[query * capacity + i].place = (int)rows[query * k + i];
+        entries[query * capacity + i].place = (int)indices[query * k + i];
         keys[query * capacity + i] = sortable(__double_as_longlong(distances[query * k + i]));
     }
     if (threadIdx.x == 0) counts[query] = min(count, k);

@@ -12,17 +12,17 @@ from types import ModuleType
 
 import numpy as np
 
-from gknn.backends import Array, namespace
+from gknn.backends import Array, Budget, namespace
 from gknn.core import formulas
 from gknn.core.points import Points
-from gknn.core.topk import Found
-from gknn.screens.base import Job, Resources, Screen, Work
+from gknn.core.topk import Neighbors
+from gknn.screens.base import Job, Screen, Work
 from gknn.screens.cuda import trial
 from gknn.screens.cuda.finish import leaves, pick
 from gknn.screens.cuda.kernels import THREADS, Kernels, read
-from gknn.screens.cuda.lists import ENTRY_BYTES, can_list, capacity_for, growth_for, stage_ends
+from gknn.screens.cuda.lists import ENTRY_VALUES, can_list, capacity_for, growth_for, stage_ends
 from gknn.screens.cuda.scans import run_length
-from gknn.screens.cuda.table import padded, scattering_step
+from gknn.screens.cuda.table import round_up, scattering_step
 from gknn.screens.cuda.translate import translate
 from gknn.threads import slices
 
@@ -49,11 +49,11 @@ class GpuDirect(Screen):
 
     name = "direct"
 
-    def __init__(self, points: Points, resources: Resources) -> None:
-        super().__init__(points, resources)
-        xp, metric = resources.backend.xp, points.metric
+    def __init__(self, points: Points, budget: Budget) -> None:
+        super().__init__(points, budget)
+        xp, metric = budget.backend.xp, points.metric
         self.step = scattering_step(len(points))
-        self.table = _by_feature(points, ROWS, self.step, resources.tile_bytes)
+        self.table = _by_feature(points, ROWS, self.step, budget)
         self.leaves = xp.asarray(leaves(points.n_features, LEAVES))
         # The driver sets aside memory for every level, for every thread that the card can hold.
         levels = max(USUAL_LEVELS, (len(self.leaves) // LEAVES - 1).bit_length())
@@ -61,7 +61,7 @@ class GpuDirect(Screen):
 
     @classmethod
     def serves(cls, job: Job) -> bool:
-        return job.is_dense_formula and can_list(job) and trial.passed(job.resources.backend.xp)
+        return job.is_dense_formula and can_list(job) and trial.passed(job.budget.backend.xp)
 
     @classmethod
     def work(cls, job: Job) -> Work:
@@ -72,22 +72,22 @@ class GpuDirect(Screen):
     def row_bytes(cls, n_features: int) -> int:
         return 8 * n_features + 8
 
-    def search(self, queries: Points, limits: Array, found: Found, resources: Resources) -> Array:
+    def search(self, queries: Points, limits: Array, found: Neighbors, budget: Budget) -> Array:
         xp, capacity = self.kernels.xp, capacity_for(found.k, len(self.points))
         overflowed = xp.empty(len(queries), bool)
-        most = resources.memory / 2 / (ENTRY_BYTES * capacity + 8 * queries.n_features)
+        most = budget.fitting(2 * (ENTRY_VALUES * capacity + queries.n_features))
         for batch in slices(len(queries), most):
-            table = _by_feature(queries[batch], QUERIES, 1, resources.tile_bytes)
+            table = _by_feature(queries[batch], QUERIES, 1, budget)
             counts = self._fill(queries[batch], table, limits[batch], found.pick(batch), capacity)
             overflowed[batch] = counts > capacity
         return xp.flatnonzero(overflowed)
 
     def _fill(
-        self, queries: Points, table: Array, limits: Array, found: Found, capacity: int
+        self, queries: Points, table: Array, limits: Array, found: Neighbors, capacity: int
     ) -> Array:
         """Run the stages, and return the lengths of the lists. No step waits for the device."""
         kernels, points, unit = self.kernels, self.points, self.points.metric.unit
-        xp, (m, k), n_across = kernels.xp, found.rows.shape, table.shape[1] // QUERIES
+        xp, (m, k), n_across = kernels.xp, found.indices.shape, table.shape[1] // QUERIES
         lists = {
             "entries": xp.empty((m, capacity, 2), np.int32),
             "keys": xp.empty((m, capacity), np.int64),
@@ -128,10 +128,10 @@ class GpuDirect(Screen):
         return lists["counts"]
 
 
-def _by_feature(points: Points, tile: int, step: int, room: int) -> Array:
+def _by_feature(points: Points, tile: int, step: int, budget: Budget) -> Array:
     """Return float64 (n_features, places), in whole tiles; place i holds row `i * step % n`."""
-    xp, n_places = namespace(points.values), padded(len(points), tile)
+    xp, n_places = namespace(points.values), round_up(len(points), tile)
     table = xp.empty((points.n_features, n_places))
-    for piece in slices(n_places, room / (8 * points.n_features)):
+    for piece in budget.tiles(n_places, points.n_features):
         table[:, piece] = points.columns(xp.arange(piece.start, piece.stop) * step % len(points))
     return table

@@ -60,14 +60,14 @@ extern "C" __global__ void measure(
 // One thread to a measured row, whose rank is the number of others that come before it.
 extern "C" __global__ void pick(
     const Entry* entries, const int* counts, int capacity, const long long* keys, int k,
-    double* distances, long long* rows) {
+    double* distances, long long* indices) {
     const long long query = blockIdx.x;
     const int length = counts[query] <= capacity ? counts[query] : 0;
     entries += query * capacity, keys += query * capacity;
-    distances += query * k, rows += query * k;
+    distances += query * k, indices += query * k;
     for (int i = blockIdx.y * THREADS + threadIdx.x; i < max(length, k); i += gridDim.y * THREADS) {
         if (i >= length) {
-            distances[i] = __longlong_as_double(0xfffLL << 51), rows[i] = 0;  // NaN: nothing here
+            distances[i] = __longlong_as_double(0xfffLL << 51), indices[i] = 0;  // NaN: nothing here
             continue;
         }
         const long long key = keys[i];
@@ -75,6 +75,6 @@ extern "C" __global__ void pick(
         int rank = 0;
         for (int j = 0; j < length && rank < k; ++j)
             rank += keys[j] < key || (keys[j] == key && entries[j].place < row);
-        if (rank < k) distances[rank] = __longlong_as_double(sortable(key)), rows[rank] = row;
+        if (rank < k) distances[rank] = __longlong_as_double(sortable(key)), indices[rank] = row;
     }
 }

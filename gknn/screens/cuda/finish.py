@@ -7,7 +7,7 @@ import numpy as np
 
 from gknn.core import formulas
 from gknn.core.points import Points
-from gknn.core.topk import Found
+from gknn.core.topk import Neighbors
 from gknn.screens.cuda.kernels import THREADS, Kernels
 from gknn.screens.cuda.lists import Lists
 
@@ -33,9 +33,9 @@ def leaves(n_features: int, fewest: int) -> np.ndarray:
     return np.pad(order, (0, max(0, fewest - len(order))), constant_values=-1)
 
 
-def pick(kernels: Kernels, into: Found, lists: dict[str, Any]) -> None:
+def pick(kernels: Kernels, into: Neighbors, lists: dict[str, Any]) -> None:
     """Write the nearest of the measured rows on each list `into` place, in order."""
-    m, k = into.rows.shape
+    m, k = into.indices.shape
     grid = (m, min(_sharing(kernels, m), ceil(2 * k / THREADS)))
     kernels.launch("pick", grid, THREADS, k=k, **into._asdict(), **lists)
 
@@ -53,10 +53,10 @@ class Finisher:
         self.rows = kernels.xp.ascontiguousarray(points.values)
         self.order = kernels.xp.asarray(leaves(points.n_features, 128).reshape(32, -1).T.copy())
 
-    def rank(self, queries: Points, lists: Lists, into: Found) -> None:
+    def rank(self, queries: Points, lists: Lists, into: Neighbors) -> None:
         """Measure the rows on `lists`, which are used up, and write the nearest `into` place."""
         kernels, points, metric = self.kernels, self.points, self.points.metric
-        xp, (m, k) = kernels.xp, into.rows.shape
+        xp, (m, k) = kernels.xp, into.indices.shape
         keys, n_groups = xp.empty((m, lists.capacity), np.int64), len(self.order) // 4
         kernels.launch(
             "measure",

@@ -6,9 +6,9 @@ host waits once for each search, to learn which queries are handed on.
 
 The bound
 ---------
-Take coordinates from `Space`, centre them, scale them by a power of two and round them to fp16.
-Call the results q and x, their padded width d, their distance H, and the true scaled distance D.
-Their sizes are a = |q| + phi and b = |x| + phi, where phi = √width / 8 stands for the
+Take coordinates from `EuclideanSpace`, centre them, scale them by a power of two and round them to
+fp16. Call the results q and x, their padded width d, their distance H, and the true scaled distance
+D. Their sizes are a = |q| + phi and b = |x| + phi, where phi = √width / 8 stands for the
 coordinates that were too small to keep.
 
 Rounding is measured, not assumed: it moved the query by e, and no row by more than rho b. So
@@ -33,15 +33,15 @@ A row that fp16 cannot hold is on every list and counts toward no radius. Such a
 on, and so is one whose list overflows.
 """
 
-from gknn.backends import Array
+from gknn.backends import Array, Budget
 from gknn.core.points import Points
-from gknn.core.topk import Found, rank
-from gknn.screens.base import Job, Resources, Screen, Work
+from gknn.core.topk import Neighbors, rank
+from gknn.screens.base import Job, Screen, Work
 from gknn.screens.cuda import trial
 from gknn.screens.cuda.finish import FACTORS, Finisher
 from gknn.screens.cuda.kernels import CHUNK, TILE
-from gknn.screens.cuda.lists import ENTRY_BYTES, Lists, can_list, capacity_for
-from gknn.screens.cuda.table import Table, padded
+from gknn.screens.cuda.lists import ENTRY_VALUES, Lists, can_list, capacity_for
+from gknn.screens.cuda.table import Table, round_up
 from gknn.threads import slices
 
 
@@ -50,16 +50,16 @@ class Fused(Screen):
 
     name = "fused"
 
-    def __init__(self, points: Points, resources: Resources) -> None:
-        super().__init__(points, resources)
-        kernels = trial.current_kernels(resources.backend.xp)
-        self.table = Table(points, kernels, resources.tile_bytes)
+    def __init__(self, points: Points, budget: Budget) -> None:
+        super().__init__(points, budget)
+        kernels = trial.current_kernels(budget.backend.xp)
+        self.table = Table(points, kernels, budget)
         self.finisher = Finisher(points, kernels) if points.metric.formula in FACTORS else None
 
     @classmethod
     def serves(cls, job: Job) -> bool:
         is_dot_product = job.points.metric.is_dot_product
-        return is_dot_product and can_list(job) and trial.passed(job.resources.backend.xp)
+        return is_dot_product and can_list(job) and trial.passed(job.budget.backend.xp)
 
     @classmethod
     def work(cls, job: Job) -> Work:
@@ -68,14 +68,14 @@ class Fused(Screen):
 
     @classmethod
     def row_bytes(cls, n_features: int) -> int:
-        return 2 * padded(n_features + 1, CHUNK) + 64
+        return 2 * round_up(n_features + 1, CHUNK) + 64
 
-    def search(self, queries: Points, limits: Array, found: Found, resources: Resources) -> Array:
-        table, xp, m, k = self.table, resources.backend.xp, len(queries), found.k
+    def search(self, queries: Points, limits: Array, found: Neighbors, budget: Budget) -> Array:
+        table, xp, m, k = self.table, budget.backend.xp, len(queries), found.k
         overflowed = xp.empty(m, bool)
         capacity = capacity_for(k, table.n_rows)
-        entry_bytes = ENTRY_BYTES if self.finisher else 8 * ENTRY_BYTES
-        most = resources.memory / 2 / (entry_bytes * capacity + 24 * table.n_chunks * CHUNK)
+        entry_values = ENTRY_VALUES if self.finisher else 8 * ENTRY_VALUES
+        most = budget.fitting(2 * (entry_values * capacity + 3 * table.n_chunks * CHUNK))
         for batch in slices(m, most, TILE if most >= 4 * TILE else 1):
             some = queries[batch]
             lists = Lists(table, table.round(some), capacity)
@@ -84,6 +84,6 @@ class Fused(Screen):
             if self.finisher:
                 self.finisher.rank(some, lists, found.pick(batch))
             else:
-                found.put(batch, rank(some, self.points, *lists.pairs(), k, resources.tile_bytes))
+                found.put(batch, rank(some, self.points, *lists.pairs(), k, budget))
             del lists  # before the next batch's are made
         return xp.flatnonzero(overflowed)

@@ -11,7 +11,7 @@ from gknn.screens.cuda.kernels import THREADS, TILE, warp_each
 from gknn.screens.cuda.table import Rounded, Table
 
 GROUPS = 8  # scores that sampling gives for each query and tile
-ENTRY_BYTES = 16  # a score, a row and a distance
+ENTRY_VALUES = 2  # a score, a row and a distance
 MOST_FEATURES = 1 << 20  # the fused bound's g must stay under 1/3
 MOST_NEIGHBOURS = 8192  # ordering a list takes time that grows with the square of its length
 
@@ -24,10 +24,10 @@ def capacity_for(k: int, n_rows: int) -> int:
 def can_list(job: Job) -> bool:
     """Tell whether `job` is on a GPU, and within the limits of the kernels that use lists."""
     return (
-        not (job.on_cpu or job.delicate)
+        not (job.on_cpu or job.extreme)
         and job.points.n_features <= MOST_FEATURES
         and job.k <= MOST_NEIGHBOURS
-        and ENTRY_BYTES * capacity_for(job.k, len(job.points)) <= job.resources.memory
+        and capacity_for(job.k, len(job.points)) <= job.budget.fitting(ENTRY_VALUES)
     )
 
 

@@ -5,19 +5,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gknn.backends import Array
+from gknn.backends import Array, Budget
 from gknn.core.points import Points
 from gknn.screens.cuda.kernels import CHUNK, FAR, THREADS, TILE, warp_each
 from gknn.screens.cuda.scans import FusedKernels
 from gknn.screens.matmul import frame
-from gknn.screens.space import Space
-from gknn.threads import slices
+from gknn.screens.space import EuclideanSpace
 
 TYPICAL = 8.0  # fp16 then holds coordinates from 2^-17 to 2^13 times a typical row's largest
 GOLDEN = (sqrt(5) - 1) / 2
 
 
-def padded(n: int, multiple: int) -> int:
+def round_up(n: int, multiple: int) -> int:
     """Round `n` up to a `multiple`."""
     return -(-n // multiple) * multiple
 
@@ -45,22 +44,22 @@ class Table:
         self,
         points: Points,
         kernels: FusedKernels,
-        room: int,
+        budget: Budget,
         fixed: tuple[Array, float] | None = None,
     ) -> None:
-        """Work in pieces of `room` bytes, with a `fixed` centre and scale if they are given."""
+        """Round `points`, about a `fixed` centre and scale if they are given."""
         xp, n = kernels.xp, len(points)
-        self.kernels, self.space = kernels, Space(points)
+        self.kernels, self.space = kernels, EuclideanSpace(points)
         width = self.space.width
-        self.n_rows, self.n_tiles = n, padded(n, TILE) // TILE
-        self.n_chunks = padded(width, CHUNK) // CHUNK
+        self.n_rows, self.n_tiles = n, round_up(n, TILE) // TILE
+        self.n_chunks = round_up(width, CHUNK) // CHUNK
         self.step = scattering_step(n)
-        self.centre, self.scale = fixed or frame(self.space, room, TYPICAL)
+        self.centre, self.scale = fixed or frame(self.space, budget, TYPICAL)
         # Where the values are the coordinates, the kernel reads them as they are.
         self._is_plain = self.space.divisors is None and self.space.lifts is None
 
         rows, back = self._blank(n), pow(self.step, -1, n)
-        for piece in slices(n, n if self._is_plain else room / (8 * width)):
+        for piece in [slice(0, n)] if self._is_plain else budget.tiles(n, width):
             values = points.values[piece] if self._is_plain else self.space.rows(piece)
             self._encode(values, rows, piece.start, back)
         self.halves, unscored = rows.halves, xp.isinf(rows.errors)
@@ -82,7 +81,7 @@ class Table:
 
     def _blank(self, n: int) -> Rounded:
         xp = self.kernels.xp
-        halves = xp.zeros(padded(n, TILE) * self.n_chunks * CHUNK, np.uint16)
+        halves = xp.zeros(round_up(n, TILE) * self.n_chunks * CHUNK, np.uint16)
         return Rounded(halves, xp.empty(n), xp.empty(n))
 
     def _encode(self, values: Array, into: Rounded, first: int, step: int) -> None:

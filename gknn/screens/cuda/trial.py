@@ -6,16 +6,16 @@ from types import ModuleType
 
 import numpy as np
 
-from gknn.backends import to_host
+from gknn.backends import Backend, Budget, to_host
 from gknn.core.metrics import METRICS
 from gknn.core.points import Points
-from gknn.core.topk import Found, k_smallest
+from gknn.core.topk import Neighbors, k_smallest
 from gknn.screens.cuda.finish import Finisher
 from gknn.screens.cuda.lists import Lists
 from gknn.screens.cuda.scans import FusedKernels, kernels_for_device
 from gknn.screens.cuda.table import Table
 
-ROOM = 1 << 20
+BUDGET = Budget(Backend(), 1)  # for the size of its tiles
 
 
 @cache
@@ -82,7 +82,7 @@ def worst_error(kernels: FusedKernels, queries: np.ndarray, rows: np.ndarray) ->
     """Score all pairs of vectors that fp16 holds exactly; return the worst error over its bound."""
     xp, n = kernels.xp, len(rows)
     origin = (xp.zeros(rows.shape[1]), 1.0)
-    table = Table(Points(xp.asarray(rows), METRICS["euclidean"]), kernels, ROOM, origin)
+    table = Table(Points(xp.asarray(rows), METRICS["euclidean"]), kernels, BUDGET, origin)
     lists = Lists(table, table.round(Points(xp.asarray(queries), METRICS["euclidean"])), n)
     lists.tighten(1, xp.full(len(queries), np.inf), n_sampled=0)  # so that every row passes
     lists.scan(0, table.n_tiles)
@@ -106,9 +106,9 @@ def agrees(kernels: FusedKernels, metric: str, dtype: type) -> bool:
     host, points = Points(values, METRICS[metric]), Points(xp.asarray(values), METRICS[metric])
     expected = k_smallest(host.distances(np.arange(m)[:, None], host, np.arange(n)[None]), k)
 
-    table = Table(points, kernels, ROOM)
+    table = Table(points, kernels, BUDGET)
     lists = Lists(table, table.round(points[:m]), n)
     lists.fill(k, xp.full(m, np.inf))
-    found = Found.nothing(m, k, xp)
+    found = Neighbors.nothing(m, k, xp)
     Finisher(points, kernels).rank(points[:m], lists, found)
     return all(map(np.array_equal, map(to_host, found), expected))

@@ -15,8 +15,8 @@ NORMS = {"euclidean": 2, "manhattan": 1, "chebyshev": np.inf}
 
 def built(index):
     """Return the screen that has been built for an index."""
-    [block] = index._parts[0].blocks(index._resources())
-    return next(iter(block._screens.values()))
+    [block] = index._contents.blocks(index._budget(index.metric))
+    return next(iter(block.screens.values()))
 
 
 @pytest.mark.parametrize("metric", NORMS)
@@ -35,7 +35,7 @@ def test_no_lower_bound_exceeds_its_distance(metric, seed, lean, width, monkeypa
         gknn.Index(X, metric, algorithm="int8", n_jobs=1).search(Q, len(X))
     _, _, _, queries, *_, listed = lists[0]
     assert (listed.counts == len(X)).all()
-    for query, rows, lows in zip(queries, listed.rows, listed.lows, strict=True):
+    for query, rows, lows in zip(queries, listed.indices, listed.lows, strict=True):
         true = np.linalg.norm(X[rows[: len(X)]] - query, NORMS[metric], axis=1)
         assert (lows[: len(X)] <= true).all()
 
@@ -53,12 +53,12 @@ def test_the_widest_rows_do_not_overflow_the_sums(monkeypatch):
     trial_of("numpy", int8.Int8, monkeypatch).check(np.vstack([X, -X]), X, 3)
 
 
-def test_tight_clusters_get_cells_and_plain_data_none():
+def test_tight_clusters_get_clusters_and_plain_data_none():
     counts = {}
     for kind in ("normal", "clusters"):
         index = gknn.Index(make(kind, 20_000, 32), algorithm="int8")
         index.search(make(kind, 1, 32), 1)
-        counts[kind] = len(built(index).cells.centres)
+        counts[kind] = len(built(index).clusters.centres)
     assert counts["normal"] == 1
     assert counts["clusters"] >= 12
 

@@ -28,11 +28,11 @@ SLOT = 4096  # bytes for each argument in the emulated program's one buffer
 CHECK = """
 import numpy as np
 from contract import Trial, make
-from gknn.planner import Direct, Floats, Int8, Tree
+from gknn.planner import Direct, Float32, Int8, Tree
 for metric in ("euclidean", "manhattan", "chebyshev", "cosine"):
     for kind in ("normal", "ties", "offset", "heavy tails"):
         rows = make(kind, 1530, 37)
-        for screen in (Int8, Direct, *[Floats] * (metric in ("euclidean", "cosine"))):
+        for screen in (Int8, Direct, *[Float32] * (metric in ("euclidean", "cosine"))):
             Trial("numpy", screen).check(rows[:1500], rows[1500:], 7, metric, share=0.5)
         for width in (2, 3, 11) * (metric != "cosine"):
             Trial("numpy", Tree).check(rows[:1500, :width], rows[1500:, :width], 7, metric)

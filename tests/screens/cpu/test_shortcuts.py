@@ -40,7 +40,7 @@ def test_every_call_gives_the_references_bits(algorithm, data, kind, m, k):
 def test_it_is_taken_and_reported(algorithm, monkeypatch):
     X, seen = make("normal", 3000, 8), []
     index = in_its_stride(X, X[:1], 4, algorithm=algorithm)
-    monkeypatch.delattr(gknn.Index, "_check_and_search")
+    monkeypatch.delattr(gknn.Index, "_checked_search")
     with gknn.progress.watching(lambda *report: seen.append(report)):
         assert index.search(X[7:8], 4)[1][0, 0] == 7
     assert seen == [(algorithm, 1)]

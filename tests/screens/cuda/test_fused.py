@@ -11,11 +11,11 @@ from hypothesis import strategies as st
 
 import gknn
 from gknn import backends, progress
+from gknn.backends import Budget
 from gknn.core.measure import fold
 from gknn.core.metrics import METRICS
 from gknn.core.points import Points
-from gknn.core.topk import Found
-from gknn.screens.base import Resources
+from gknn.core.topk import Neighbors
 from gknn.screens.cuda import finish, fused, lists, scans, trial
 from gknn.screens.cuda.table import Table
 
@@ -131,13 +131,13 @@ def test_batches_and_streamed_blocks(tmp_path):
 def test_a_limit_keeps_its_boundary_and_spares_the_rest(metric, tensor_cores):
     X, Q = normal(1000, 9), normal(6, 9, seed=1)
     distances, rows = gknn.Index(X, metric, backend="numpy", algorithm="reference").search(Q, 5)
-    resources = Resources(backends.select("cupy"), 1, 1 << 26)
+    budget = Budget(backends.select("cupy"), 1, 1 << 26)
     points, queries = (Points(tensor_cores.asarray(a), METRICS[metric]) for a in (X, Q))
     limits = tensor_cores.asarray(distances[:, -1].copy())
-    found = Found.empty(len(queries), 50, resources.backend.xp)
-    rest = fused.Fused(points, resources).search(queries, limits, found, resources)
+    found = Neighbors.empty(len(queries), 50, budget.backend.xp)
+    rest = fused.Fused(points, budget).search(queries, limits, found, budget)
     assert len(rest) == 0
-    np.testing.assert_array_equal(found.rows.get()[:, :5], rows)
+    np.testing.assert_array_equal(found.indices.get()[:, :5], rows)
     assert np.isnan(found.distances.get()[:, 10:]).all()
 
 
@@ -200,7 +200,7 @@ def test_the_bound(kernels, seed, d, offset, radius, lean, exact):
         array[:] = np.where(np.abs(array) < 2.0**-14, 0, array.astype(np.float16))
     distances = np.linalg.norm(X - query, axis=1)
     points, queries = (Points(xp.asarray(a), METRICS["euclidean"]) for a in (X, query[[0] * n]))
-    table = Table(points, kernels, 1 << 20, (xp.zeros(d), 1.0))
+    table = Table(points, kernels, trial.BUDGET, (xp.zeros(d), 1.0))
 
     def listed(k, reaches):
         result = lists.Lists(table, table.round(queries), n)
@@ -226,7 +226,7 @@ def test_the_tensor_cores_keep_within_their_share_of_the_bound(kernels, d):
 @pytest.mark.parametrize(("d", "most"), [(3, 11.5), (128, 13)])
 def test_the_bound_is_tight_enough_to_be_of_use(kernels, d, most):
     xp, metric = kernels.xp, METRICS["euclidean"]
-    table = Table(Points(xp.asarray(normal(4000, d)), metric), kernels, 1 << 20)
+    table = Table(Points(xp.asarray(normal(4000, d)), metric), kernels, trial.BUDGET)
     listed = lists.Lists(table, table.round(Points(xp.asarray(normal(16, d, seed=1)), metric)), 999)
     listed.fill(10, xp.full(16, np.inf))
     assert 10 <= listed.counts.get().mean() < most

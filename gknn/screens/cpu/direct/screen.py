@@ -2,17 +2,17 @@
 
 import numpy as np
 
-from gknn.backends import Array
+from gknn.backends import Array, Budget
 from gknn.core import formulas
 from gknn.core.points import Points
-from gknn.core.topk import Found
-from gknn.screens.base import Job, Resources, Screen, Work
+from gknn.core.topk import Neighbors
+from gknn.screens.base import Job, Screen, Work
 from gknn.screens.cpu import exact
 from gknn.screens.cpu.basics import NONE
 from gknn.screens.cpu.direct.sweep import Scratch, sweep
-from gknn.screens.cpu.kept import Kept
-from gknn.screens.cpu.rows import Queries, Rows, learn_lengths
-from gknn.threads import run, shares, worth_threads
+from gknn.screens.cpu.rows import Operands, Queries, Rows, learn_lengths
+from gknn.screens.cpu.top_k import TopK
+from gknn.threads import run, thread_slices, worth_threads
 
 
 class Direct(Screen):
@@ -28,7 +28,7 @@ class Direct(Screen):
     @classmethod
     def work(cls, job: Job) -> Work:
         (n, d), metric, m = job.points.values.shape, job.points.metric, job.n_queries
-        n_terms, threads = d * len(metric.formula.terms), min(job.resources.threads, m)
+        n_terms, threads = d * len(metric.formula.terms), min(job.budget.threads, m)
         if metric.formula is formulas.MINKOWSKI and metric.p not in formulas.EASY_P:
             n_terms *= 90  # pow takes one value at a time
         query = {
@@ -39,26 +39,24 @@ class Direct(Screen):
         }
         return Work({}, query)
 
-    def search(self, queries: Points, limits: Array, found: Found, resources: Resources) -> Array:
+    def search(self, queries: Points, limits: Array, found: Neighbors, budget: Budget) -> Array:
         m, points, metric = len(queries), self.points, self.points.metric
-        learn_lengths(points, resources)
-        learn_lengths(queries, resources)
+        learn_lengths(points, budget)
+        learn_lengths(queries, budget)
         rows = Rows.of(points.values, points.lengths if metric.unit else NONE)
 
         def answer(batch: slice) -> None:
             some = queries[batch]
             sweep(
-                exact.numbered(metric.formula, metric.p),
-                rows,
-                Queries.of(some),
+                Operands.of(exact.formula_for(points, queries), rows, Queries.of(some)),
                 np.ascontiguousarray(limits[batch]),
-                Scratch.empty(len(some), points.n_features, resources.tile_bytes),
-                Kept.empty(len(some), found.k),
-                *found.pick(batch),
+                Scratch.empty(len(some), points.n_features, budget.tile_values),
+                TopK.empty(len(some), found.k),
+                found.pick(batch),
             )
 
         seconds = len(points) * (points.n_features + 6) * 2e-10
-        fitting = resources.tile_bytes / (8 * (points.n_features + found.k))
-        threads = worth_threads(m * seconds, resources.threads)
-        run(answer, shares(m, min(128, 0.02 / seconds + 8, fitting), threads), threads)
+        fitting = budget.tile_values / (points.n_features + found.k)
+        threads = worth_threads(m * seconds, budget.threads)
+        run(answer, thread_slices(m, min(128, 0.02 / seconds + 8, fitting), threads), threads)
         return np.arange(0)

@@ -4,14 +4,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gknn.core.topk import Neighbors
 from gknn.screens.cpu import exact
 from gknn.screens.cpu.exact import Formula
-from gknn.screens.cpu.kept import Kept, clear, farthest, offer, settle
 from gknn.screens.cpu.native.language import (
     F64_1D,
     F64_2D,
     I64_1D,
-    I64_2D,
     ReadOnly,
     Vector,
     helper,
@@ -19,7 +18,8 @@ from gknn.screens.cpu.native.language import (
     kernel,
     specialised,
 )
-from gknn.screens.cpu.rows import Queries, Rows, divisor, with_values
+from gknn.screens.cpu.rows import Operands, divisor, measure, with_values
+from gknn.screens.cpu.top_k import TopK, clear, farthest, offer, settle
 
 
 class Scratch(NamedTuple):
@@ -32,11 +32,11 @@ class Scratch(NamedTuple):
     counts: I64_1D  # (n_queries,) of the neighbours kept
 
     @classmethod
-    def empty(cls, n_queries: int, n_features: int, room: int) -> "Scratch":
-        lanes = max(1, min(room // (8 * n_features), max(8, 128 // n_features * 8)))
+    def empty(cls, n_queries: int, n_features: int, tile_values: int) -> "Scratch":
+        lanes = max(1, min(tile_values // n_features, max(8, 128 // n_features * 8)))
         size = n_features * lanes
         return cls(
-            np.zeros((max(1, room // (16 * size)), size)),
+            np.zeros((max(1, tile_values // (2 * size)), size)),
             np.empty(size),
             np.zeros((3, size)),
             np.empty(lanes),
@@ -71,25 +71,23 @@ def _lay_out(values: Vector, is_unit: bool, length: float, out: Vector) -> None:
 
 @kernel
 def sweep(
-    formula: Formula,
-    rows: Rows,
-    queries: Queries,
+    operands: Operands,
     limits: ReadOnly[F64_1D],
     scratch: Scratch,
-    kept: Kept,
-    distances: F64_2D,
-    numbers: I64_2D,
+    nearest: TopK,
+    out: Neighbors,
 ) -> None:
     """Offer every row to every query."""
+    formula, rows, queries, _ = operands
     panels, near, is_unit = scratch.panels, scratch.distances, len(rows.lengths) > 0
-    n, (m, width), lanes = len(rows.octets), queries.values.shape, len(near)
+    n, (m, width), lanes = len(rows.raw), queries.values.shape, len(near)
     for q in range(m):
-        clear(kept, q)
+        clear(nearest, q)
     for start in range(0, n, len(panels) * lanes):
         stop = min(start + len(panels) * lanes, n)
         for row in range(start, stop):
-            out = panels[(row - start) // lanes, (row - start) % lanes :: lanes]
-            with_values(_lay_out, rows, row, (is_unit, divisor(rows, row), out))
+            column = panels[(row - start) // lanes, (row - start) % lanes :: lanes]
+            with_values(_lay_out, rows, row, (is_unit, divisor(rows, row), column))
 
         for q in range(m):
             for j in range(width):
@@ -103,13 +101,16 @@ def sweep(
                 for i in range(present if is_unit else 0):
                     lengths = rows.lengths[first + i], queries.lengths[q]
                     near[i] = exact.allow_for_zeros(near[i], *lengths)
-                bound, hits = farthest(kept, q, count, limits[q]), 0
+                for i in range(present if formula.extreme else 0):
+                    if near[i] <= exact.LEAST_SAFE_DISTANCE:
+                        near[i] = measure(operands, q, first + i)
+                bound, hits = farthest(nearest, q, count, limits[q]), 0
                 for i in range(present):
                     hits += near[i] <= bound
                 for i in range(present if hits else 0):
                     if near[i] <= bound:
-                        count = offer(kept, q, count, near[i], first + i)
+                        count = offer(nearest, q, count, near[i], first + i)
             scratch.counts[q] = count
 
     for q in range(m):
-        settle(kept, q, scratch.counts[q], distances[q], numbers[q])
+        settle(nearest, q, scratch.counts[q], out, q)

@@ -5,11 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gknn.backends import Budget
+from gknn.core.topk import Neighbors
 from gknn.screens import matmul, space
-from gknn.screens.base import Resources
 from gknn.screens.cpu.basics import aligned, lowest_bit
-from gknn.screens.cpu.exact import Formula
-from gknn.screens.cpu.kept import Kept, clear, offer, settle
 from gknn.screens.cpu.native import emit
 from gknn.screens.cpu.native.emit import F32, I64, Builder, Value
 from gknn.screens.cpu.native.language import (
@@ -19,7 +18,6 @@ from gknn.screens.cpu.native.language import (
     F64_1D,
     F64_2D,
     I64_1D,
-    I64_2D,
     ReadOnly,
     Vector,
     emitted,
@@ -28,11 +26,20 @@ from gknn.screens.cpu.native.language import (
     unsigned,
 )
 from gknn.screens.cpu.panels import GROUP, multiply, panel_columns
-from gknn.screens.cpu.rows import Queries, Rows, measure, read_row, subtract
+from gknn.screens.cpu.rows import Operands, measure, read_row, subtract
+from gknn.screens.cpu.top_k import TopK, clear, offer, settle
 
 MOST_ROWS = 1536  # in a run: rows that are scored before any of them is measured
-inlined(space.padded)
+inlined(space.inflated)
 bar_of = inlined(matmul.bar_of)
+
+
+class Bound(NamedTuple):
+    """The terms of `matmul.bar_of` that do not come from the scores."""
+
+    reach: ReadOnly[F64_1D]
+    g: float
+    margin: float
 
 
 class Scratch(NamedTuple):
@@ -41,22 +48,22 @@ class Scratch(NamedTuple):
     panels: F32_3D  # (n_panels, width + k + 1, across): -2q, then the lowest scores, then bars
     scores: F32_2D  # (run, across)
     narrow: F32_2D  # (run, width) the rows of a run
-    doubles: F64_2D  # (3, width): two to measure a row with, and the centre
+    centre: F64_1D
     squares: F64_1D  # (m,) |q|²
     counts: I64_1D  # (m,) of the rows that have been measured
     terms: F64_1D  # (run,) what each row adds to its products
     hits: I64_1D  # (run,) a row's place in the run, above a bit for each query that it may be near
 
     @classmethod
-    def empty(cls, n: int, points: Vector, k: int, resources: Resources) -> "Scratch":
+    def empty(cls, n: int, points: Vector, k: int, budget: Budget) -> "Scratch":
         (m, width), across = points.shape, panel_columns()
-        most = min(n, MOST_ROWS, resources.tile_bytes // (4 * (width + across)) + 1)
+        most = min(n, MOST_ROWS, 2 * budget.tile_values // (width + across) + 1)
         run = -(-most // GROUP) * GROUP
         return cls(
             aligned((-(-m // across), width + k + 1, across), np.float32),
             aligned((run, across), np.float32),
             np.empty((run, width), np.float32),
-            np.empty((3, width)),
+            np.empty(width),
             np.empty(m),
             np.empty(m, np.int64),
             np.empty(run),
@@ -66,27 +73,22 @@ class Scratch(NamedTuple):
 
 @kernel
 def search(
-    formula: Formula,
-    rows: Rows,
-    queries: Queries,
+    operands: Operands,
     points: ReadOnly[F64_2D],
-    reach: ReadOnly[F64_1D],
-    g: float,
-    margin: float,
+    bound: Bound,
     scratch: Scratch,
-    kept: Kept,
-    distances: F64_2D,
-    numbers: I64_2D,
-    loose: BOOL_1D,
+    nearest: TopK,
+    out: Neighbors,
+    handed_on: BOOL_1D,
 ) -> int:
-    """Answer `queries`, whose coordinates are `points`, or mark them as `loose`; count those."""
-    (m, width), n, k, across = points.shape, len(rows.octets), kept.k, panel_columns()
-    scores, centre = scratch.scores, scratch.doubles[2]
+    """Answer the queries at the coordinates `points`, or mark them as `handed_on`; count those."""
+    rows, (reach, g, margin), scores, centre = operands.rows, bound, scratch.scores, scratch.centre
+    (m, width), n, k, across = points.shape, len(rows.raw), nearest.k, panel_columns()
     squares, counts, terms, hits = scratch.squares, scratch.counts, scratch.terms, scratch.hits
-    budget = 64 + 8 * k + n // 16  # of rows to measure one by one; past it, a full scan is faster
-    _seat(points, scratch, k, loose)
+    most_measured = 64 + 8 * k + n // 16  # past so many rows, a full scan is faster
+    _fill_panels(points, scratch, k, handed_on)
     for q in range(m):
-        clear(kept, q)
+        clear(nearest, q)
         counts[q] = 0
 
     for start in range(0, n, len(scores)):
@@ -94,7 +96,7 @@ def search(
         for i in range(-(-size // GROUP) * GROUP):  # padding repeats the last row
             square, _ = read_row(rows, start + min(i, size - 1), centre, 1.0, scratch.narrow[i])
             if square > matmul.HUGE:
-                loose[:] = True
+                handed_on[:] = True
             terms[i] = square * (1 - g) if i < size else matmul.FAR
 
         for first in range(0, m, across):
@@ -106,7 +108,7 @@ def search(
             for lane in range(min(across, m - first)):
                 q = first + lane
                 bar = bar_of(lowest[k - 1, lane], squares[q], reach[q], g, margin)
-                bars[lane] = np.nan if loose[q] else bar  # rounding keeps order
+                bars[lane] = np.nan if handed_on[q] else bar  # rounding keeps order
 
             n_hits = unsigned(0)
             for i in range(size):
@@ -116,24 +118,24 @@ def search(
                 row, mask = start + (hit >> 32), hit & 0xFFFFFFFF
                 while mask:
                     q, mask = first + lowest_bit(mask), mask & (mask - 1)
-                    if counts[q] < budget:
-                        distance = measure(formula, rows, row, queries, q, scratch.doubles)
-                        offer(kept, q, min(counts[q], k), distance, row)
+                    if counts[q] < most_measured:
+                        distance = measure(operands, q, row)
+                        offer(nearest, q, min(counts[q], k), distance, row)
                         counts[q] += 1
                     else:
-                        loose[q] = True
+                        handed_on[q] = True
 
-    n_loose = 0
+    n_handed_on = 0
     for q in range(m):
-        settle(kept, q, min(counts[q], k), distances[q], numbers[q])
-        n_loose += loose[q]
-    return n_loose
+        settle(nearest, q, min(counts[q], k), out, q)
+        n_handed_on += handed_on[q]
+    return n_handed_on
 
 
 @inlined
-def _seat(points: Vector, scratch: Scratch, k: int, loose: Vector) -> None:
+def _fill_panels(points: Vector, scratch: Scratch, k: int, handed_on: Vector) -> None:
     """Choose a centre, which no one outlier can drag away, and fill the panels."""
-    (m, width), centre, row = points.shape, scratch.doubles[2], scratch.narrow[0]
+    (m, width), centre, row = points.shape, scratch.centre, scratch.narrow[0]
     a, b, c = points[0], points[m // 2], points[m - 1]
     for j in range(width):
         centre[j] = max(min(a[j], b[j]), min(max(a[j], b[j]), c[j]))
@@ -142,9 +144,9 @@ def _seat(points: Vector, scratch: Scratch, k: int, loose: Vector) -> None:
         panel[:width], panel[width : width + k], panel[width + k] = 0, np.inf, np.nan
     for q in range(m):
         scratch.squares[q], _ = subtract(points[q], 1.0, centre, 1.0, row)
-        loose[q] = scratch.squares[q] > matmul.HUGE
+        handed_on[q] = scratch.squares[q] > matmul.HUGE
         column = scratch.panels[q // panel_columns(), :, q % panel_columns()]
-        for j in range(0 if loose[q] else width):
+        for j in range(0 if handed_on[q] else width):
             column[j] = -2 * row[j]
 
 

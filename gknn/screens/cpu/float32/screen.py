@@ -12,36 +12,36 @@ from math import ceil, log
 
 import numpy as np
 
-from gknn.backends import Array
+from gknn.backends import Array, Budget
 from gknn.core.points import Points
-from gknn.core.topk import Found
-from gknn.screens.base import Job, Resources, Screen, Work
+from gknn.core.topk import Neighbors
+from gknn.screens.base import Job, Screen, Work
 from gknn.screens.cpu import exact
 from gknn.screens.cpu.float32 import products
-from gknn.screens.cpu.kept import Kept
 from gknn.screens.cpu.native.isa import instruction_set
 from gknn.screens.cpu.panels import panel_columns
-from gknn.screens.cpu.rows import Queries, learn_lengths, space_of
+from gknn.screens.cpu.rows import Operands, Queries, learn_lengths, space_of
 from gknn.screens.cpu.shortcut import Answer, Shortcut
+from gknn.screens.cpu.top_k import TopK
 from gknn.screens.matmul import Matmul32
-from gknn.threads import run, shares, worth_threads
+from gknn.threads import run, thread_slices, worth_threads
 
 MOST_NEIGHBOURS = 1024  # finding the k lowest scores takes time that grows with their square
 
 
-class Floats(Screen):
+class Float32(Screen):
     """Scores the rows where they lie, against panels of queries."""
 
     name = "float32"
     compiled = True
 
-    def __init__(self, points: Points, resources: Resources) -> None:
-        super().__init__(points, resources)
-        self.space, self.rows = space_of(points, resources)
+    def __init__(self, points: Points, budget: Budget) -> None:
+        super().__init__(points, budget)
+        self.space, self.rows = space_of(points, budget)
 
     @classmethod
     def serves(cls, job: Job) -> bool:
-        fits = job.k <= MOST_NEIGHBOURS and _threads(job.points.n_features, job.k, job.resources)
+        fits = job.k <= MOST_NEIGHBOURS and _threads(job.points.n_features, job.k, job.budget)
         return bool(fits) and job.has_kernels and Matmul32.serves(job)
 
     @classmethod
@@ -49,54 +49,56 @@ class Floats(Screen):
         (n, d), m, k, across = job.points.values.shape, job.n_queries, job.k, panel_columns()
         runs = max(1, n * max(d + 32, 85) / 2**17)  # in each of which more rows are measured
         n_candidates = min(n, k * (1 + log(runs) + 12 * k / n))
-        threads = _threads_worth_starting(n, d, m, k, job.resources)
-        share = min(m, ceil(m / threads / across) * across)  # of the busiest thread
-        batch = min(share, _most_at_once(n, d, k, job.resources))
-        seats = ceil(batch / across) * across
+        threads = _threads_worth_starting(n, d, m, k, job.budget)
+        load = min(m, ceil(m / threads / across) * across)  # of the busiest thread
+        batch = min(load, _most_at_once(n, d, k, job.budget))
+        n_lanes = ceil(batch / across) * across
         in_a_batch = {
             "float32 row": n,
             "float32 value": n * d,
             "float32 query value": batch * d,
-            "float32 product": seats * n * (d + k // 4 + 10) / instruction_set().float_pace,
+            "float32 product": n_lanes * n * (d + k // 4 + 10) / instruction_set().float_pace,
             "float32 candidate": batch * n_candidates,
             "float32 candidate value": batch * n_candidates * d,
         }
-        query = {step: count * share / batch / m for step, count in in_a_batch.items()}
+        query = {step: count * load / batch / m for step, count in in_a_batch.items()}
         return Work({}, query | {"float32 call": job.call_share})
 
-    def search(self, queries: Points, limits: Array, found: Found, resources: Resources) -> Array:
+    def search(self, queries: Points, limits: Array, found: Neighbors, budget: Budget) -> Array:
         m, k, n, space = len(queries), found.k, len(self.points), self.space
-        learn_lengths(queries, resources)
-        reach, loose = space.reach(queries, limits), np.zeros(m, bool)
+        learn_lengths(queries, budget)
+        reach, handed_on = space.reach(queries, limits), np.zeros(m, bool)
 
         def answer(batch: slice) -> None:
             measured = Queries.of(some := queries[batch])
             points = measured.values if space.lifts is None else space.queries(some)
-            search = self._prepare(measured, points, reach[batch], k, resources)
-            search(*found.pick(batch), loose[batch])
+            operands = Operands.of(exact.formula_for(self.points, queries), self.rows, measured)
+            search = self._prepare(operands, points, reach[batch], k, budget)
+            search(found.pick(batch), handed_on[batch])
 
-        threads = _threads_worth_starting(n, space.width, m, k, resources)
-        most = _most_at_once(n, space.width, k, resources)
-        run(answer, shares(m, most, threads, panel_columns()), threads)
-        return loose.nonzero()[0]
+        threads = _threads_worth_starting(n, space.width, m, k, budget)
+        most = _most_at_once(n, space.width, k, budget)
+        run(answer, thread_slices(m, most, threads, panel_columns()), threads)
+        return handed_on.nonzero()[0]
 
-    def shortcut(self, m: int, k: int, resources: Resources) -> Shortcut | None:
+    def shortcut(self, m: int, k: int, budget: Budget) -> Shortcut | None:
         def prepare(queries: Queries) -> Answer:
-            search = self._prepare(queries, queries.values, np.full(m, np.inf), k, resources)
-            loose = np.zeros(m, bool)
-            return lambda found: search(*found, loose) == 0
+            operands = Operands.of(exact.numbered(self.points.metric.formula), self.rows, queries)
+            search = self._prepare(operands, queries.values, np.full(m, np.inf), k, budget)
+            handed_on = np.zeros(m, bool)
+            return lambda found: search(found, handed_on) == 0
 
         return Shortcut(self.points, m, k, prepare) if self.space.lifts is None else None
 
     def _prepare(
-        self, queries: Queries, points: Array, reach: Array, k: int, resources: Resources
-    ) -> Callable[[Array, Array, Array], int]:
+        self, operands: Operands, points: Array, reach: Array, k: int, budget: Budget
+    ) -> Callable[[Neighbors, Array], int]:
         """Return the kernel, with all its arguments but those that it fills."""
-        formula = exact.numbered(self.points.metric.formula)
-        bound = Matmul32.error_share(self.space.width), self.space.margin
-        scratch = products.Scratch.empty(len(self.points), points, k, resources)
-        todo = formula, self.rows, queries, points, reach, *bound
-        return partial(products.search, *todo, scratch, Kept.empty(len(points), k))
+        bound = products.Bound(reach, Matmul32.error_share(self.space.width), self.space.margin)
+        scratch = products.Scratch.empty(len(self.points), points, k, budget)
+        return partial(
+            products.search, operands, points, bound, scratch, TopK.empty(len(points), k)
+        )
 
 
 def _scan_seconds(n: int, width: int) -> float:
@@ -104,16 +106,16 @@ def _scan_seconds(n: int, width: int) -> float:
     return n * (width + 10) * 2e-11 / instruction_set().float_pace
 
 
-def _threads_worth_starting(n: int, width: int, m: int, k: int, resources: Resources) -> int:
-    return worth_threads(m * (_scan_seconds(n, width) + k * 5e-8), _threads(width, k, resources))
+def _threads_worth_starting(n: int, width: int, m: int, k: int, budget: Budget) -> int:
+    return worth_threads(m * (_scan_seconds(n, width) + k * 5e-8), _threads(width, k, budget))
 
 
-def _threads(width: int, k: int, resources: Resources) -> int:
-    """Return how many threads have room for one panel of queries and one group of rows."""
-    return min(resources.threads, resources.memory // (200 * (width + k)))
+def _threads(width: int, k: int, budget: Budget) -> int:
+    """Return how many threads have memory for one panel of queries and one group of rows."""
+    return min(budget.threads, int(budget.fitting(25 * (width + k))))
 
 
-def _most_at_once(n: int, width: int, k: int, resources: Resources) -> int:
+def _most_at_once(n: int, width: int, k: int, budget: Budget) -> int:
     """Return how many queries make a batch that fits in memory and ends soon."""
-    fitting = 4 * resources.tile_bytes // (20 * (width + k) + 64)
+    fitting = 8 * budget.tile_values // (5 * (width + k) + 16)
     return max(1, min(fitting, int(0.2 / _scan_seconds(n, width)) + 32))

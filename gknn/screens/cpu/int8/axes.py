@@ -18,11 +18,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gknn.core import sampling
 from gknn.screens.cpu.basics import aligned, plus_product
 from gknn.screens.cpu.native.language import F32_2D, F32_3D, F64_1D, F64_2D, Vector, inlined, kernel
 from gknn.screens.cpu.panels import GROUP, multiply, panel_columns
 from gknn.screens.cpu.rows import Rows, read_row
-from gknn.screens.space import Space
+from gknn.screens.space import EuclideanSpace
 from gknn.threads import run, slices
 
 UNDERFLOW = 2.0**-100
@@ -54,7 +55,7 @@ class Axes:
         self.panels[:] = padded.reshape(width, -1, across).swapaxes(0, 1)
 
     def project(self, source: Rows, threads: int) -> Projection:
-        n, (_, width, across) = len(source.octets), self.panels.shape
+        n, (_, width, across) = len(source.raw), self.panels.shape
         out = Projection(np.empty((n, self.p), np.float32), np.empty(n), np.empty(n))
 
         def project(some: slice) -> None:
@@ -66,12 +67,12 @@ class Axes:
         return out
 
 
-def find_axes(space: Space, threads: int) -> Axes | None:
+def find_axes(space: EuclideanSpace, threads: int) -> Axes | None:
     """Return the fewest axes that tell near rows from far in a sample; None if it takes many."""
     n, most = len(space.points), min(MOST_AXES, space.width // 3)
-    picks = np.random.default_rng(0).permutation(np.arange(0, n, max(1, n // 4099)))[:SAMPLE]
-    if len(picks) < SAMPLE:
+    if n < SAMPLE:
         return None
+    picks = sampling.indices(n, SAMPLE)[sampling.fractions(SAMPLE).argsort()]  # in any order
     probes = space.rows(picks[:PROBES])
     centre = probes.mean(axis=0)
     scale = ldexp(1.0, min(400, -frexp(np.abs(probes - centre).max())[1]))

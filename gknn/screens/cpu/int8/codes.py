@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gknn.screens.base import Resources
+from gknn.backends import Budget
 from gknn.screens.cpu.basics import aligned, larger, plus, plus_product, prefetch
 from gknn.screens.cpu.int8 import tiles as t
-from gknn.screens.cpu.int8.cells import Cells, find_cells, locate
+from gknn.screens.cpu.int8.clusters import Clusters, find_clusters, locate
 from gknn.screens.cpu.int8.tiles import CHEBYSHEV, EUCLIDEAN, MANHATTAN, NORMS, codings, tile_rows
 from gknn.screens.cpu.native.language import (
     F64_1D,
@@ -25,12 +25,12 @@ from gknn.screens.cpu.native.language import (
     unsigned,
 )
 from gknn.screens.cpu.rows import Extent, Rows, read_row
-from gknn.threads import run, shares, worth_threads
+from gknn.threads import run, thread_slices, worth_threads
 
 PAD = 2.0**-20  # of a vector's size, added to its error: it outweighs all float64 rounding
 LEAST = 2.0**-480  # added to each error and step: it outweighs all that underflows
-# Rows are sorted by a key of their cell, the first 20 bits of their size, and their number.
-CELL_BIT, SIZE_BIT = 50, 30
+# Rows are sorted by a key of their cluster, the first 20 bits of their size, and their index.
+CLUSTER_BIT, SIZE_BIT = 50, 30
 TASK_VALUES = 1 << 19
 BLUR = 2.0**-8  # sizes that are closer than this may be out of order
 
@@ -39,28 +39,28 @@ class Codes(NamedTuple):
     """The rows, in zones: runs of tiles that share a centre, sorted by distance from it."""
 
     words: I32_3D  # (n_tiles, steps, rows) int32, four features each
-    rows: I32_2D  # (n_tiles, rows) int32: which row is in each place; -1 for padding
+    indices: I32_2D  # (n_tiles, rows) int32: which row is in each place; -1 for padding
     terms: I32_2D  # (n_tiles, rows) int32: |code|² (Euclidean) or -(sum(code) // 2) (Manhattan)
     tiles: F64_2D  # (n_tiles, SLOTS) facts
     zone_starts: I64_1D  # (n_zones + 1,) in tiles
-    zone_cells: I64_1D  # (n_zones,)
+    zone_clusters: I64_1D  # (n_zones,)
 
 
-def encode_rows(norm: int, source: Rows, resources: Resources) -> tuple[Cells, Codes]:
+def encode_rows(norm: int, source: Rows, budget: Budget) -> tuple[Clusters, Codes]:
     """Group, sort and encode the rows."""
-    n, width = len(source.octets), source.n_features + bool(len(source.lifts))
-    cells, steps = find_cells(source, width, 1 if norm == CHEBYSHEV else 2), -(-width // 4)
+    n, width = len(source.raw), source.n_features + bool(len(source.lifts))
+    clusters, steps = find_clusters(source, width, 1 if norm == CHEBYSHEV else 2), -(-width // 4)
     unsorted, tops = np.empty(n, np.int64), np.empty(n)
-    threads = worth_threads(n * (width + 32) * 3e-10, resources.threads)
+    threads = worth_threads(n * (width + 32) * 3e-10, budget.threads)
 
     def survey(some: slice) -> None:
-        homes, gaps = locate(cells, source, some), aligned((width,), np.float64)
-        _survey(norm, source, cells, some.start, homes, unsorted[some], tops[some], gaps)
+        own_clusters, gaps = locate(clusters, source, some), aligned((width,), np.float64)
+        _survey(norm, source, clusters, some.start, own_clusters, unsorted[some], tops[some], gaps)
 
-    run(survey, shares(n, TASK_VALUES / width, threads), threads)
+    run(survey, thread_slices(n, TASK_VALUES / width, threads), threads)
     keys = np.empty_like(unsorted)
     _sort(unsorted, keys, np.empty(1 << 11, np.int64))
-    firsts = _zones(norm, keys, len(cells.centres))
+    firsts = _zones(norm, keys, len(clusters.centres))
     starts = np.concatenate([[0], np.cumsum(-(-np.diff(firsts) // tile_rows()))])
     size = int(starts[-1]), tile_rows()
     codes = Codes(
@@ -69,34 +69,36 @@ def encode_rows(norm: int, source: Rows, resources: Resources) -> tuple[Cells, C
         aligned(size, np.int32),
         np.empty((size[0], t.SLOTS)),
         starts,
-        keys[firsts[:-1]] >> CELL_BIT,
+        keys[firsts[:-1]] >> CLUSTER_BIT,
     )
     zones = np.repeat(np.arange(len(starts) - 1), np.diff(starts))
 
     def encode(some: slice) -> None:
         _fill_tiles(norm, codes, keys, firsts, tops, zones[some], some.start)
         scratch = no_gaps(steps), np.empty((tile_rows(), steps + 16), np.int32)
-        _encode_tiles(norm, source, cells, codes, zones[some], some.start, *scratch)
+        _encode_tiles(norm, source, clusters, codes, zones[some], some.start, *scratch)
 
-    run(encode, shares(len(zones), TASK_VALUES / width / tile_rows(), threads), threads)
-    return cells, codes
+    run(encode, thread_slices(len(zones), TASK_VALUES / width / tile_rows(), threads), threads)
+    return clusters, codes
 
 
 def no_gaps(steps: int) -> Vector:
-    """Return room for a point's gaps from a centre, in whole words; those past its end stay 0."""
+    """Return scratch for a point's gaps from a centre, in whole words; the padding stays 0."""
     gaps = aligned((4 * steps,), np.float64)
     gaps[-4:] = 0
     return gaps
 
 
-def _zones(norm: int, keys: Vector, n_cells: int) -> Vector:
+def _zones(norm: int, keys: Vector, n_clusters: int) -> Vector:
     """Return where each zone starts among the sorted keys, and where the last ends.
 
     Manhattan and Chebyshev need one step for a whole zone, so a new one starts wherever sizes have
     doubled again beyond the usual. Clipping a query costs the Manhattan bound nothing, so its
     innermost zone can be the tighter.
     """
-    firsts = np.array(sorted(set(keys.searchsorted(np.arange(n_cells + 1) << CELL_BIT).tolist())))
+    firsts = np.array(
+        sorted(set(keys.searchsorted(np.arange(n_clusters + 1) << CLUSTER_BIT).tolist()))
+    )
     if norm == EUCLIDEAN:
         return firsts
     fifths = 1 if norm == MANHATTAN else 4
@@ -107,7 +109,7 @@ def _zones(norm: int, keys: Vector, n_cells: int) -> Vector:
 
 @kernel
 def _sort(keys: I64_1D, spare: I64_1D, counts: I64_1D) -> None:
-    """Sort keys whose row numbers already rise, in three passes that end in `spare`."""
+    """Sort keys whose indices already rise, in three passes that end in `spare`."""
     for shift in range(SIZE_BIT, 63, 11):
         counts[:], total = 0, 0
         for key in keys:
@@ -130,19 +132,21 @@ def size_of(norm: int, extent: Extent) -> float:
 def _survey(
     norm: int,
     source: Rows,
-    cells: Cells,
+    clusters: Clusters,
     first: int,
-    homes: I16_1D,
+    own_clusters: I16_1D,
     keys: I64_1D,
     tops: F64_1D,
     gaps: F64_1D,
 ) -> None:
     """Give each row its key, and note its widest gap from its centre."""
     for i in range(len(keys)):
-        cell = signed(homes[i])
-        extent = read_row(source, first + i, cells.centres[cell], 1.0, gaps)
+        cluster = signed(own_clusters[i])
+        extent = read_row(source, first + i, clusters.centres[cluster], 1.0, gaps)
         size, tops[i] = size_of(norm, extent), extent[1]
-        keys[i] = cell << CELL_BIT | np.float64(size).view(np.int64) >> 43 << SIZE_BIT | first + i
+        keys[i] = (
+            cluster << CLUSTER_BIT | np.float64(size).view(np.int64) >> 43 << SIZE_BIT | first + i
+        )
 
 
 @inlined
@@ -185,7 +189,7 @@ def _fill_tiles(
         start, end = firsts[zone] + (tile - codes.zone_starts[zone]) * tile_rows(), firsts[zone + 1]
         for lane in range(tile_rows()):
             row = keys[min(start + lane, end - 1)] & ((1 << SIZE_BIT) - 1)
-            codes.rows[tile, lane], top = row if start + lane < end else -1, max(top, tops[row])
+            codes.indices[tile, lane], top = row if start + lane < end else -1, max(top, tops[row])
         if norm != EUCLIDEAN:
             top = tops[keys[end - 1] & ((1 << SIZE_BIT) - 1)] * (1 + BLUR)
         codes.tiles[tile, t.STEP] = top * ((1 + PAD) / codings()[norm].levels) + LEAST
@@ -195,7 +199,7 @@ def _fill_tiles(
 def _encode_tiles(
     norm: int,
     source: Rows,
-    cells: Cells,
+    clusters: Clusters,
     codes: Codes,
     zones: I64_1D,
     first: int,
@@ -205,22 +209,20 @@ def _encode_tiles(
     ahead, levels = max(1, min(12, 1024 // len(gaps))), float(codings()[norm].levels)
     last_place = (first + len(zones)) * tile_rows() - 1
     for tile in range(first, first + len(zones)):
-        centre = cells.centres[codes.zone_cells[zones[tile - first]]]
+        centre = clusters.centres[codes.zone_clusters[zones[tile - first]]]
         facts, out = codes.tiles[tile], codes.words[tile]
         step, worst, least, inner, outer, size = facts[t.STEP], 0.0, np.inf, np.inf, 0.0, 0.0
         for lane in range(tile_rows()):
-            coming = codes.rows[
+            coming = codes.indices[
                 divmod(min(tile * tile_rows() + lane + ahead, last_place), tile_rows())
             ]
-            prefetch(source.octets[max(coming, 0)])
+            prefetch(source.raw[max(coming, 0)])
             if len(source.lengths):
                 prefetch(source.lengths[max(coming, 0) :][:1])
-            if codes.rows[tile, lane] >= 0:  # padding repeats the last row's codes
-                size = size_of(norm, read_row(source, codes.rows[tile, lane], centre, 1.0, gaps))
-            octets = words[lane].view(np.int8)
-            error, _, total, squares = _round(
-                norm, gaps, step, levels, codings()[norm].bias, octets
-            )
+            if codes.indices[tile, lane] >= 0:  # padding repeats the last row's codes
+                size = size_of(norm, read_row(source, codes.indices[tile, lane], centre, 1.0, gaps))
+            raw = words[lane].view(np.int8)
+            error, _, total, squares = _round(norm, gaps, step, levels, codings()[norm].bias, raw)
             biased = signed(total) + codings()[norm].bias * len(gaps)
             codes.terms[tile, lane] = squares if norm == EUCLIDEAN else -(biased >> 1)
             worst, least = max(worst, error), min(least, squares)
@@ -236,17 +238,17 @@ def _encode_tiles(
 
 @helper
 def encode_query(
-    norm: int, gaps: Vector, extent: Extent, zone_step: float, octets: Vector, facts: Vector
+    norm: int, gaps: Vector, extent: Extent, zone_step: float, raw: Vector, facts: Vector
 ) -> None:
     """Write a query's codes, and all its facts but the radius, for one zone."""
     size, top = size_of(norm, extent), extent[1]
     if norm == EUCLIDEAN:
         step = top * ((1 + PAD) / 127) + LEAST
-        error, excess, total, squares = _round(norm, gaps, step, 127.0, 0, octets)
+        error, excess, total, squares = _round(norm, gaps, step, 127.0, 0, raw)
         base, factor, bias = squares * step * step, 0.5 / step, codings()[norm].bias * total
     else:
         step, levels, bias = zone_step, float(codings()[norm].levels), 0.0
-        error, excess, total, _ = _round(norm, gaps, step, levels, codings()[norm].bias, octets)
+        error, excess, total, _ = _round(norm, gaps, step, levels, codings()[norm].bias, raw)
         base, factor = 0.0, 1.0
         if norm == MANHATTAN:  # what was clipped off adds the same to every row of the zone
             base, factor = (total + codings()[norm].bias * len(gaps)) * step + excess, 0.5

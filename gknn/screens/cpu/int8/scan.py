@@ -6,7 +6,7 @@ import numpy as np
 
 from gknn.screens.cpu.basics import larger, lowest_bit, next_after, prefetch
 from gknn.screens.cpu.int8 import tiles as t
-from gknn.screens.cpu.int8.cells import SKETCH, Cells, mark_reached
+from gknn.screens.cpu.int8.clusters import SKETCH, Clusters, mark_reached
 from gknn.screens.cpu.int8.codes import BLUR, PAD, Codes, encode_query, no_gaps, size_of
 from gknn.screens.cpu.int8.tiles import EUCLIDEAN, group_queries, tile_rows
 from gknn.screens.cpu.native.language import (
@@ -34,11 +34,11 @@ RUN_BYTES = 1 << 17  # of codes that all queries visit in turn, so that they sta
 RUN_TILES = 32
 
 
-class Tactics(NamedTuple):
+class ScanSettings(NamedTuple):
     """How boldly one attempt shrinks the radii."""
 
     k: int
-    room: int  # rows on a shortlist
+    capacity: int  # rows on a shortlist
     stride: int  # between the tiles of a pilot sweep
     pilot_k: int  # the guess in that sweep which sets the radius; with k, there is no sweep
     error_share: float  # of the rounding errors, that a guess allows for
@@ -51,48 +51,48 @@ class Shortlists(NamedTuple):
     radii: F64_1D  # (m,) only ever shrink; a query whose radius is negative has given up
     counts: I64_1D  # (m,)
     review_at: I64_1D  # (m,) the count at which the radius is next tightened
-    rows: I32_2D  # (m, room)
-    lows: F64_2D  # (m, room) bounds on their distances
-    guesses: F64_2D  # (m, room) distances that they are unlikely to exceed
+    indices: I32_2D  # (m, capacity)
+    lows: F64_2D  # (m, capacity) bounds on their distances
+    guesses: F64_2D  # (m, capacity) distances that they are unlikely to exceed
 
     @classmethod
-    def empty(cls, radii: Vector, room: int) -> "Shortlists":
+    def empty(cls, radii: Vector, capacity: int) -> "Shortlists":
         m = len(radii)
-        lists = np.empty((m, room), np.int32), np.empty((m, room)), np.empty((m, room))
+        lists = np.empty((m, capacity), np.int32), np.empty((m, capacity)), np.empty((m, capacity))
         return cls(radii, np.empty(m, np.int64), np.empty(m, np.int64), *lists)
 
 
 class Guessing(NamedTuple):
-    """An attempt's `Tactics`, and what else goes into a guess at a distance."""
+    """An attempt's `ScanSettings`, and what else goes into a guess at a distance."""
 
-    tactics: Tactics
+    settings: ScanSettings
     margins: F64_1D  # (m,) added to each guess
     query_tails: F64_1D  # (m,) squared lengths that a projection left out
     row_tails: F64_1D  # for each place in the tiles; empty if there was no projection
 
 
-class Visitors(NamedTuple):
+class EncodedQueries(NamedTuple):
     """The queries that visit a zone, encoded for it in groups."""
 
-    numbers: I64_2D  # (n_groups, queries)
+    indices: I64_2D  # (n_groups, queries)
     words: I32_3D  # (n_groups, steps, queries)
     facts: F64_3D  # (n_groups, SLOTS, SLOTS): fact, query
-    reached: BOOL_2D  # (m, n_nodes) which nodes of the cells' tree each query's ball reaches
+    reached: BOOL_2D  # (m, n_nodes) which nodes of the clusters' tree each query's ball reaches
     sketch: F64_1D  # the rest is scratch
     bars: I32_2D
     gaps: F64_1D
-    octets: I8_1D
+    raw: I8_1D
     sums: I32_2D
     masks: I64_1D
 
     @classmethod
-    def empty(cls, m: int, steps: int, cells: Cells) -> "Visitors":
+    def empty(cls, m: int, steps: int, clusters: Clusters) -> "EncodedQueries":
         size, n_groups = group_queries(), -(-m // group_queries())
         return cls(
             np.empty((n_groups, size), np.int64),
             np.zeros((n_groups, steps, size), np.int32),
             np.zeros((n_groups, t.SLOTS, t.SLOTS)),
-            np.empty((m, len(cells.nodes)), bool),
+            np.empty((m, len(clusters.nodes)), bool),
             np.empty(SKETCH),
             np.empty((2, t.SLOTS), np.int32),
             no_gaps(steps),
@@ -105,55 +105,61 @@ class Visitors(NamedTuple):
 @kernel
 def scan(
     norm: int,
-    cells: Cells,
+    clusters: Clusters,
     codes: Codes,
     points: F64_2D,
-    homes: I16_1D,
+    own_clusters: I16_1D,
     guessing: Guessing,
-    visitors: Visitors,
+    encoded: EncodedQueries,
     lists: Shortlists,
 ) -> None:
     """Fill `lists`."""
-    tactics = guessing.tactics
-    n_zones, steps, stride = len(codes.zone_cells), codes.words.shape[1], tactics.stride
+    settings = guessing.settings
+    n_zones, steps, stride = len(codes.zone_clusters), codes.words.shape[1], settings.stride
     run = max(1, min(RUN_TILES, RUN_BYTES // (4 * steps * tile_rows())))
     lists.counts[:], lists.review_at[:] = 0, 0
-    for visit in range(2 * n_zones):  # each query goes to its own cell first
+    for visit in range(2 * n_zones):  # each query goes to its own cluster first
         zone = visit % n_zones
         for q in range(len(points) if visit == n_zones else 0):
-            mark_reached(cells, points[q], lists.radii[q], visitors.sketch, visitors.reached[q])
+            mark_reached(clusters, points[q], lists.radii[q], encoded.sketch, encoded.reached[q])
         first, last = codes.zone_starts[zone], codes.zone_starts[zone + 1]
-        cell, step = codes.zone_cells[zone], codes.tiles[first, t.STEP]
+        cluster, step = codes.zone_clusters[zone], codes.tiles[first, t.STEP]
         inner, outer = _shell(codes.tiles[first:last])
-        n_visitors, reached = 0, visitors.reached[:, cells.leaves[cell]]
+        n_encoded, reached = 0, encoded.reached[:, clusters.leaves[cluster]]
         for q in range(len(points)):
-            is_due = homes[q] == cell if visit < n_zones else reached[q] & (homes[q] != cell)
+            is_due = (
+                own_clusters[q] == cluster
+                if visit < n_zones
+                else reached[q] & (own_clusters[q] != cluster)
+            )
             if is_due and lists.radii[q] >= 0:
-                extent = subtract(points[q], 1.0, cells.centres[cell], 1.0, visitors.gaps)
+                extent = subtract(points[q], 1.0, clusters.centres[cluster], 1.0, encoded.gaps)
                 if _touches(size_of(norm, extent), lists.radii[q], inner, outer):
-                    _admit(norm, extent, step, visitors, n_visitors)
-                    _seat(visitors, n_visitors, q, lists.radii[q], group_queries())
-                    n_visitors += 1
+                    _encode(norm, extent, step, encoded, n_encoded)
+                    _assign(encoded, n_encoded, q, lists.radii[q], group_queries())
+                    n_encoded += 1
 
-        if not n_visitors:
+        if not n_encoded:
             continue
         # A pilot sweep of every so-many-th tile finds a radius that should hold k rows of all.
-        has_pilot = visit < n_zones and tactics.pilot_k < tactics.k and last - first >= 2 * stride
-        has_pilot &= zone == 0 or codes.zone_cells[zone - 1] != cell  # the lists are still empty
+        has_pilot = visit < n_zones and settings.pilot_k < settings.k and last - first >= 2 * stride
+        has_pilot &= (
+            zone == 0 or codes.zone_clusters[zone - 1] != cluster
+        )  # the lists are still empty
         for is_pilot in range(has_pilot, -1, -1):
-            k, hop = (tactics.pilot_k, stride) if is_pilot else (tactics.k, 1)
+            k, hop = (settings.pilot_k, stride) if is_pilot else (settings.k, 1)
             for start in range(first + hop // 2, last, run * hop):
                 tiles = start, min(start + run * hop, last), hop
-                _sweep(norm, codes, tiles, visitors, n_visitors, k, guessing, lists)
-            for seat in range(n_visitors if is_pilot else 0):
-                group, i = divmod(seat, group_queries())
-                q, facts = visitors.numbers[group, i], visitors.facts[group]
+                _sweep(norm, codes, tiles, encoded, n_encoded, k, guessing, lists)
+            for place in range(n_encoded if is_pilot else 0):
+                group, i = divmod(place, group_queries())
+                q, facts = encoded.indices[group, i], encoded.facts[group]
                 _review(lists, q, k)
-                lists.counts[q], lists.review_at[q] = 0, tactics.k
+                lists.counts[q], lists.review_at[q] = 0, settings.k
                 facts[t.RADIUS, i] = lists.radii[q] + facts[t.QUERY_ERROR, i]
 
     for q in range(len(points)):
-        _review(lists, q, tactics.k)
+        _review(lists, q, settings.k)
 
 
 @inlined
@@ -161,38 +167,40 @@ def _sweep_for(
     norm: int,
     codes: Codes,
     tiles: tuple[int, int, int],
-    visitors: Visitors,
-    n_visitors: int,
+    encoded: EncodedQueries,
+    n_encoded: int,
     k: int,
     guessing: Guessing,
     lists: Shortlists,
 ) -> None:
     """Score a range of tiles, few enough to stay in the cache, against each group in turn."""
     (start, stop, hop), steps = tiles, codes.words.shape[1]
-    (inner, outer), sums, masks = _shell(codes.tiles[start:stop]), visitors.sums, visitors.masks
-    if hop == 1 and n_visitors > 32:  # enough to pass a row in most of these lines
-        prefetch(codes.rows[start:stop])
+    (inner, outer), sums, masks = _shell(codes.tiles[start:stop]), encoded.sums, encoded.masks
+    if hop == 1 and n_encoded > 32:  # enough to pass a row in most of these lines
+        prefetch(codes.indices[start:stop])
         prefetch(codes.terms[start:stop])
         prefetch(guessing.row_tails[start * tile_rows() : stop * tile_rows()])
-    for group in range(-(-n_visitors // group_queries())):
-        facts, words, wanted = visitors.facts[group], visitors.words[group], False
-        seated = min(group_queries(), n_visitors - group * group_queries())
-        for i in range(seated):
+    for group in range(-(-n_encoded // group_queries())):
+        facts, words, wanted = encoded.facts[group], encoded.words[group], False
+        n_in_group = min(group_queries(), n_encoded - group * group_queries())
+        for i in range(n_in_group):
             wanted |= _touches(facts[t.SIZE, i], facts[t.RADIUS, i], inner, outer)
         if not wanted:
             continue
         tile, end = unsigned(start), unsigned(stop)
-        bars, next_bars = visitors.bars[0], visitors.bars[1]
+        bars, next_bars = encoded.bars[0], encoded.bars[1]
         t.set_bars(norm, codes.tiles[tile], facts, bars)
         while tile < end:
             # Bars take long to work out, so each tile's are started a turn early.
             following = codes.tiles[min(tile + unsigned(hop), end - unsigned(1))]
             t.set_bars(norm, following, facts, next_bars)
             rows, terms = codes.words[tile], codes.terms[tile]
-            which = t.score_tile(norm, seated == 1, steps, rows, terms, words, bars, sums, masks)
+            which = t.score_tile(
+                norm, n_in_group == 1, steps, rows, terms, words, bars, sums, masks
+            )
             while which:
                 i, which = unsigned(lowest_bit(which)), which & (which - 1)
-                _collect(norm, codes, tile, visitors, unsigned(group), i, k, guessing, lists)
+                _collect(norm, codes, tile, encoded, unsigned(group), i, k, guessing, lists)
                 t.set_bars(norm, following, facts, next_bars)
             tile, bars, next_bars = tile + unsigned(hop), next_bars, bars
 
@@ -213,26 +221,26 @@ def _shell(tiles: Vector) -> tuple[float, float]:
 
 
 @inlined
-def _admit(norm: int, extent: Extent, step: float, visitors: Visitors, seat: int) -> None:
-    group, i = divmod(seat, group_queries())
-    encode_query(norm, visitors.gaps, extent, step, visitors.octets, visitors.facts[group, :, i])
-    words, out = visitors.octets.view(np.int32), visitors.words[group]
+def _encode(norm: int, extent: Extent, step: float, encoded: EncodedQueries, place: int) -> None:
+    group, i = divmod(place, group_queries())
+    encode_query(norm, encoded.gaps, extent, step, encoded.raw, encoded.facts[group, :, i])
+    words, out = encoded.raw.view(np.int32), encoded.words[group]
     for j in range(len(words)):
         out[j, i] = words[j]
 
 
 @inlined
-def _seat(visitors: Visitors, seat: int, q: int, radius: float, group_size: int) -> None:
-    group, i = divmod(seat, group_size)
-    facts = visitors.facts[group]
-    visitors.numbers[group, i], facts[t.RADIUS, i] = q, radius + facts[t.QUERY_ERROR, i]
+def _assign(encoded: EncodedQueries, place: int, q: int, radius: float, group_size: int) -> None:
+    group, i = divmod(place, group_size)
+    facts = encoded.facts[group]
+    encoded.indices[group, i], facts[t.RADIUS, i] = q, radius + facts[t.QUERY_ERROR, i]
     for empty in range(i + 1, group_size):
         _dismiss(facts, empty)
 
 
 @inlined
 def _dismiss(facts: Vector, i: int) -> None:
-    """Let no row pass for this seat."""
+    """Let no row pass for this place."""
     facts[t.BASE, i], facts[t.RADIUS, i], facts[t.FACTOR, i] = np.inf, -1.0, 1.0
 
 
@@ -241,7 +249,7 @@ def _collect(
     norm: int,
     codes: Codes,
     tile: int,
-    visitors: Visitors,
+    encoded: EncodedQueries,
     group: int,
     i: int,
     k: int,
@@ -249,33 +257,33 @@ def _collect(
     lists: Shortlists,
 ) -> None:
     """Add the rows that passed the tile's test to a query's list, if they pass their own."""
-    q, facts, step = visitors.numbers[group, i], visitors.facts[group], codes.tiles[tile, t.STEP]
+    q, facts, step = encoded.indices[group, i], encoded.facts[group], codes.tiles[tile, t.STEP]
     base, bias, unit = facts[t.BASE, i], facts[t.BIAS, i], step / facts[t.FACTOR, i]
     error = facts[t.QUERY_ERROR, i] + codes.tiles[tile, t.ERROR]
-    doubt = guessing.tactics.error_share * error + guessing.margins[q] + facts[t.EXCESS, i]
+    doubt = guessing.settings.error_share * error + guessing.margins[q] + facts[t.EXCESS, i]
     radius, size, known = lists.radii[q], facts[t.SIZE, i], codes.tiles[tile]
     slack = facts[t.QUERY_ERROR, i] * (known[t.OUTER] + known[t.ERROR]) + known[t.ERROR] * size
     shift = (size * size + known[t.INNER] * known[t.INNER] - 2 * slack) - base * (1 + PAD)
     shift -= PAD * size * size
-    rows, lows, guesses = lists.rows[q], lists.lows[q], lists.guesses[q]
-    mask, count = visitors.masks[i], lists.counts[q]
+    listed, lows, guesses = lists.indices[q], lists.lows[q], lists.guesses[q]
+    mask, count = encoded.masks[i], lists.counts[q]
     while mask:
         lane, mask = unsigned(lowest_bit(mask)), mask & (mask - 1)
-        distance = base - (visitors.sums[i, lane] - bias) * unit
+        distance = base - (encoded.sums[i, lane] - bias) * unit
         low = distance - error
         if norm == EUCLIDEAN:
             low = -np.inf
-            if len(visitors.octets) >= 96:  # only then is the second bound often the better
+            if len(encoded.raw) >= 96:  # only then is the second bound often the better
                 low = np.sqrt(larger(distance + shift, 0.0))
             distance = np.sqrt(larger(distance + codes.terms[tile, lane] * step * step, 0.0))
             low = larger(low, distance - error)
-        at, row, guess = unsigned(count), codes.rows[tile, lane], distance
+        at, row, guess = unsigned(count), codes.indices[tile, lane], distance
         if len(guessing.row_tails):
             tails = (
                 guessing.query_tails[q] + guessing.row_tails[tile * unsigned(tile_rows()) + lane]
             )
-            guess = np.sqrt(distance * distance + guessing.tactics.tail_share * tails)
-        rows[at], lows[at], guesses[at] = row, low, guess + doubt
+            guess = np.sqrt(distance * distance + guessing.settings.tail_share * tails)
+        listed[at], lows[at], guesses[at] = row, low, guess + doubt
         count += (low <= radius) & (row >= 0)
     lists.counts[q] = count
     if count >= lists.review_at[q]:
@@ -288,25 +296,30 @@ def _collect(
 @helper
 def _review(lists: Shortlists, q: int, k: int) -> None:
     """Shrink a query's radius to about its k-th guess, and further if its list is still long."""
-    rows, lows, guesses, count = lists.rows[q], lists.lows[q], lists.guesses[q], lists.counts[q]
+    listed, lows, guesses, count = (
+        lists.indices[q],
+        lists.lows[q],
+        lists.guesses[q],
+        lists.counts[q],
+    )
     if count < k:
         lists.review_at[q] = k
         return
-    room = len(rows) - 64  # a tile's rows must always fit
+    capacity = len(listed) - 64  # a tile's rows must always fit
     radius = max(0.0, _about_kth(guesses[:count], k, lists.radii[q], 12))
     while True:
         kept = unsigned(0)
         for i in range(count):
             low = lows[i]
-            rows[kept], lows[kept], guesses[kept] = rows[i], low, guesses[i]
+            listed[kept], lows[kept], guesses[kept] = listed[i], low, guesses[i]
             kept += unsigned(low <= radius)
         count = signed(kept)
-        if count * 4 < room * 3 or radius < 0:
+        if count * 4 < capacity * 3 or radius < 0:
             break
         # To the last bit if need be: bounds that differ only there must not leave one by one.
         radius = next_after(_about_kth(lows[:count], count // 2, radius, 64), -np.inf)
     lists.radii[q], lists.counts[q] = radius, count if radius >= 0 else 0
-    lists.review_at[q] = min(count + max(count // 2, 4), room)
+    lists.review_at[q] = min(count + max(count // 2, 4), capacity)
 
 
 @helper

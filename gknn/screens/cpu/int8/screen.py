@@ -2,7 +2,7 @@
 
 The bound
 ---------
-Rows belong to cells (`cells`). Subtract a cell's centre from a row x and a query q, and round each
+Rows belong to `clusters`. Subtract a cluster's centre from a row x and a query q, and round each
 to whole steps, giving x' and q'. The norms of the rounding errors, e_x and e_q, are measured, not
 modelled. The distance D' between x' and q' comes from integer sums, which are exact. By the
 triangle inequality, in any norm,
@@ -10,7 +10,7 @@ triangle inequality, in any norm,
     D' - e_x - e_q  <=  D(q, x).
 
 A row is dropped only if that bound exceeds the query's radius. So is a run of tiles whose shell
-around the centre is farther from the query than the radius, and a cell that lies behind a plane
+around the centre is farther from the query than the radius, and a cluster that lies behind a plane
 that far away. (Manhattan and Chebyshev queries are first clipped to the box that holds the rows,
 which moves them no farther from any row.)
 
@@ -42,39 +42,32 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gknn.backends import Array
+from gknn.backends import Array, Budget
 from gknn.core import formulas
 from gknn.core.points import Points
-from gknn.core.topk import Found
-from gknn.screens.base import Job, Resources, Screen, Work
+from gknn.core.topk import Neighbors
+from gknn.screens.base import Job, Screen, Work
 from gknn.screens.cpu import exact
-from gknn.screens.cpu.basics import (
-    NONE,
-)
-from gknn.screens.cpu.int8 import axes, cells, codes, ranking, scan
-from gknn.screens.cpu.int8.scan import Tactics
+from gknn.screens.cpu.basics import NONE
+from gknn.screens.cpu.int8 import axes, clusters, codes, ranking, scan
+from gknn.screens.cpu.int8.scan import ScanSettings
 from gknn.screens.cpu.int8.tiles import CHEBYSHEV, EUCLIDEAN, MANHATTAN, group_queries
-from gknn.screens.cpu.kept import Kept
 from gknn.screens.cpu.native.isa import instruction_set
-from gknn.screens.cpu.rows import (
-    Queries,
-    Rows,
-    learn_lengths,
-    space_of,
-)
+from gknn.screens.cpu.rows import Operands, Queries, Rows, learn_lengths, space_of
 from gknn.screens.cpu.shortcut import Answer, Shortcut
-from gknn.threads import run, shares, slices, worth_threads
+from gknn.screens.cpu.top_k import TopK
+from gknn.threads import run, thread_slices, worth_threads
 
 OTHER_NORMS = {formulas.MANHATTAN: MANHATTAN, formulas.CHEBYSHEV: CHEBYSHEV}
 MOST_FEATURES = 1 << 15  # sums of products must fit in 31 bits
-ENTRY_BYTES = 20  # of a shortlist
+ENTRY_VALUES = 5  # for a row on a shortlist, and as much again to spare
 
 
-class Placed(NamedTuple):
+class Coordinates(NamedTuple):
     """Queries in the coordinates that were encoded."""
 
     points: Array
-    homes: Array  # each one's cell
+    own_clusters: Array  # each one's cluster
     tails: Array  # the squared length of what a projection left out
     slips: Array  # how much farther than they truly are these coordinates may put its rows
 
@@ -86,21 +79,21 @@ class Int8(Screen):
     compiled = True
     projects = False
 
-    def __init__(self, points: Points, resources: Resources) -> None:
-        super().__init__(points, resources)
-        self.space, self.rows = space_of(points, resources)
+    def __init__(self, points: Points, budget: Budget) -> None:
+        super().__init__(points, budget)
+        self.space, self.rows = space_of(points, budget)
         self.isa = instruction_set()
         self.norm = OTHER_NORMS.get(points.metric.formula, EUCLIDEAN)
         source, self.axes, self.tails, self.stretch = self.rows, None, NONE, 1.0
-        if self.projects and (found := axes.find_axes(self.space, resources.threads)):
-            heads, tails, lengths = found.project(self.rows, resources.threads)
+        if self.projects and (found := axes.find_axes(self.space, budget.threads)):
+            heads, tails, lengths = found.project(self.rows, budget.threads)
             if np.isfinite(lengths).all():
                 source, self.axes, self.tails = Rows.of(heads), found, tails
                 self.stretch = found.scale * (1 + found.slip)
-        self.cells, self.codes = codes.encode_rows(self.norm, source, resources)
+        self.clusters, self.codes = codes.encode_rows(self.norm, source, budget)
         if self.axes is not None:
-            self.tails = self.tails[self.codes.rows.ravel()]
-        self.width = self.cells.centres.shape[1]
+            self.tails = self.tails[self.codes.indices.ravel()]
+        self.width = self.clusters.centres.shape[1]
 
     @classmethod
     def serves(cls, job: Job) -> bool:
@@ -112,12 +105,7 @@ class Int8(Screen):
 
     @classmethod
     def work(cls, job: Job) -> Work:
-        n, d, m, threads = (
-            len(job.points),
-            job.points.n_features,
-            job.n_queries,
-            job.resources.threads,
-        )
+        (n, d), m, threads = job.points.values.shape, job.n_queries, job.budget.threads
         pace = instruction_set().pace / (1 if job.points.metric.is_dot_product else 2)
         in_a_query = {
             "int8 query": 1,
@@ -134,123 +122,139 @@ class Int8(Screen):
     def row_bytes(cls, n_features: int) -> int:
         return n_features + n_features // 8 + 96
 
-    def search(self, queries: Points, limits: Array, found: Found, resources: Resources) -> Array:
-        placed, memory = self._place(queries, resources), resources.memory / 2 / resources.threads
-        waiting = placed.homes.argsort(kind="stable")  # so that a batch visits few cells
-        radii = self._reach(queries, placed, limits)
+    def search(self, queries: Points, limits: Array, found: Neighbors, budget: Budget) -> Array:
+        located = self._locate(queries, budget)
+        waiting = located.own_clusters.argsort(kind="stable")  # so that a batch visits few clusters
+        radii = self._reach(queries, located, limits)
         seconds = len(self.points) * (self.width + 8) * 5e-12 / self.isa.pace + found.k * 2e-7
 
         for attempt in range(3):
-            if not (tactics := self._tactics(attempt, m := len(waiting), found.k, limits, memory)):
+            if not (
+                settings := self._settings(attempt, m := len(waiting), found.k, limits, budget)
+            ):
                 break
-            others = 24 * self.space.width + len(self.cells.nodes)
-            most = min(memory / (ENTRY_BYTES * tactics.room + others), 384, 0.2 / seconds)
-            threads = worth_threads(m * seconds, resources.threads)
-            batches = [waiting[batch] for batch in shares(m, most, threads, group_queries())]
-            run(partial(self._attempt, queries, placed, tactics, radii, found), batches, threads)
+            width = ENTRY_VALUES * settings.capacity + 6 * self.space.width
+            most = min(
+                budget.fitting_per_thread(width + len(self.clusters.nodes) / 4), 384, 0.2 / seconds
+            )
+            threads = worth_threads(m * seconds, budget.threads)
+            batches = [waiting[batch] for batch in thread_slices(m, most, threads, group_queries())]
+            run(partial(self._attempt, queries, located, settings, radii, found), batches, threads)
             limits = np.fmin(limits, found.distances[:, -1])
-            needed = self._reach(queries, placed, limits)
+            needed = self._reach(queries, located, limits)
             waiting, radii = waiting[(needed > radii)[waiting]], needed
             if not len(waiting):
                 return waiting
         return np.sort(waiting)
 
-    def shortcut(self, m: int, k: int, resources: Resources) -> Shortcut | None:
-        limits, numbers = np.full(m, np.inf), np.arange(m)
-        tactics = self._tactics(0, m, k, limits, resources.memory)
-        if self.axes is not None or self.space.lifts is not None or tactics is None:
+    def shortcut(self, m: int, k: int, budget: Budget) -> Shortcut | None:
+        limits, indices = np.full(m, np.inf), np.arange(m)
+        settings = self._settings(0, m, k, limits, budget)
+        if self.axes is not None or self.space.lifts is not None or settings is None:
             return None
 
         def prepare(queries: Queries) -> Answer:
-            placed = Placed(queries.values, np.zeros(m, np.int16), np.zeros(m), np.zeros(m))
-            attempt, as_rows = self._prepare(placed, queries, tactics), Rows.of(queries.values)
+            formula = exact.formula_for(self.points, self.points)
+            located = Coordinates(queries.values, np.zeros(m, np.int16), np.zeros(m), np.zeros(m))
+            attempt, as_rows = (
+                self._prepare(located, Operands.of(formula, self.rows, queries), settings),
+                Rows.of(queries.values),
+            )
             as_points = Points(queries.values, self.points.metric)
 
-            def answer(found: Found) -> bool:
-                if len(self.cells.centres) > 1:
-                    placed.homes[:] = cells.locate(self.cells, as_rows, slice(0, m))
-                radii = attempt(limits, numbers, found)
+            def answer(found: Neighbors) -> bool:
+                if len(self.clusters.centres) > 1:
+                    located.own_clusters[:] = clusters.locate(self.clusters, as_rows, slice(0, m))
+                radii = attempt(limits, indices, found)
                 return bool((self.space.reach(as_points, found.distances[:, -1]) <= radii).all())
 
             return answer
 
         return Shortcut(self.points, m, k, prepare)
 
-    def _tactics(
-        self, attempt: int, m: int, k: int, limits: Array, memory: float
-    ) -> Tactics | None:
-        """Return bold tactics at first, then cautious ones with longer lists for `m` stragglers."""
+    def _settings(
+        self, attempt: int, m: int, k: int, limits: Array, budget: Budget
+    ) -> ScanSettings | None:
+        """Return bold settings at first, then cautious ones and long lists for `m` stragglers."""
         n = len(self.points)
         stride = max(24, int(n * self.width / (2e4 * k)))
-        room = min((640 + 6 * k) * (1 if self.axes is None else 3), 2 * n + 128)
+        capacity = min((640 + 6 * k) * (1 if self.axes is None else 3), 2 * n + 128)
         if not attempt:
             is_limited = limits.max() < np.inf
             pilot_k = k if is_limited else ceil(k / stride + 3 * sqrt(k / stride) + 1)
             error_share = 1.0 if self.norm == CHEBYSHEV else min(1.0, 3 / sqrt(self.width))
             # With that bit set, lists do not start in the same cache sets.
-            return Tactics(k, room | 8, stride, pilot_k, error_share, 1.05)
-        if attempt > 1 and n <= 128 * room:
+            return ScanSettings(k, capacity | 8, stride, pilot_k, error_share, 1.05)
+        if attempt > 1 and n <= 128 * capacity:
             return None
         # A few stragglers may measure many rows: that is quicker than building another screen.
-        wanted = max(min(8**attempt * room, n // 8), min(2 * n + 128, 200_000 // m))
-        longer = max(room, min(wanted, int(memory / ENTRY_BYTES)))
-        return Tactics(k, longer | 8, stride, k, 1.25, 2.0)
+        wanted = max(min(8**attempt * capacity, n // 8), min(2 * n + 128, 200_000 // m))
+        longer = max(capacity, min(wanted, int(budget.fitting_per_thread(ENTRY_VALUES))))
+        return ScanSettings(k, longer | 8, stride, k, 1.25, 2.0)
 
-    def _place(self, queries: Points, resources: Resources) -> Placed:
+    def _locate(self, queries: Points, budget: Budget) -> Coordinates:
         m = len(queries)
-        learn_lengths(queries, resources)
-        placed = Placed(np.empty((m, self.width)), np.empty(m, np.int16), np.zeros(m), np.zeros(m))
+        learn_lengths(queries, budget)
+        located = Coordinates(
+            np.empty((m, self.width)), np.empty(m, np.int16), np.zeros(m), np.zeros(m)
+        )
 
         def place(some: slice) -> None:
             points = self.space.queries(queries[some])
             if self.axes is not None:
-                points, placed.tails[some], lengths = self.axes.project(Rows.of(points), 1)
-                placed.slips[some] = 2 * self.axes.slip * lengths + axes.UNDERFLOW
-            placed.points[some] = points
-            placed.homes[some] = cells.locate(self.cells, Rows.of(placed.points), some)
+                points, located.tails[some], lengths = self.axes.project(Rows.of(points), 1)
+                located.slips[some] = 2 * self.axes.slip * lengths + axes.UNDERFLOW
+            located.points[some] = points
+            located.own_clusters[some] = clusters.locate(
+                self.clusters, Rows.of(located.points), some
+            )
 
-        threads = worth_threads(m * self.space.width * 1e-9, resources.threads)
-        run(place, slices(m, resources.tile_bytes / 8 / self.space.width), threads)
-        return placed
+        threads = worth_threads(m * self.space.width * 1e-9, budget.threads)
+        run(place, budget.tiles(m, self.space.width), threads)
+        return located
 
-    def _reach(self, queries: Points, placed: Placed, distances: Array) -> Array:
+    def _reach(self, queries: Points, located: Coordinates, distances: Array) -> Array:
         """Return radii, among the codes, that hold all rows within the defined `distances`."""
         radii = self.space.reach(queries, distances)
-        return radii if self.axes is None else radii * self.stretch + placed.slips
+        return radii if self.axes is None else radii * self.stretch + located.slips
 
     def _attempt(
         self,
         queries: Points,
-        placed: Placed,
-        tactics: Tactics,
+        located: Coordinates,
+        settings: ScanSettings,
         radii: Array,
-        found: Found,
-        numbers: Array,
+        found: Neighbors,
+        indices: Array,
     ) -> None:
-        """Answer the queries `numbers`, and shrink their `radii` to within where that is sure."""
-        some = Placed(*(array.take(numbers, axis=0) for array in placed))
+        """Answer the queries `indices`, and shrink their `radii` to within where that is sure."""
+        some = Coordinates(*(array.take(indices, axis=0) for array in located))
         if self.axes is None and self.space.divisors is None and self.space.lifts is None:
             measured = Queries(some.points, self.rows.lengths)
         else:
-            measured = Queries.of(queries[numbers])
-        radii[numbers] = self._prepare(some, measured, tactics)(radii[numbers], numbers, found)
+            measured = Queries.of(queries[indices])
+        operands = Operands.of(exact.formula_for(self.points, queries), self.rows, measured)
+        radii[indices] = self._prepare(some, operands, settings)(radii[indices], indices, found)
 
     def _prepare(
-        self, placed: Placed, measured: Queries, tactics: Tactics
-    ) -> Callable[[Array, Array, Found], Array]:
-        """Return `attempt(radii, numbers, found)`, which gives the radii that it is sure of."""
-        points, homes, tails, slips = placed
-        lists = scan.Shortlists.empty(np.empty(len(homes)), tactics.room)
-        visitors = scan.Visitors.empty(len(homes), self.codes.words.shape[1], self.cells)
+        self, located: Coordinates, operands: Operands, settings: ScanSettings
+    ) -> Callable[[Array, Array, Neighbors], Array]:
+        """Return `attempt(radii, indices, found)`, which gives the radii that it is sure of."""
+        points, own_clusters, tails, slips = located
+        lists = scan.Shortlists.empty(np.empty(len(own_clusters)), settings.capacity)
+        encoded = scan.EncodedQueries.empty(
+            len(own_clusters), self.codes.words.shape[1], self.clusters
+        )
         margins = 2 * (slips + self.space.margin * self.stretch)
-        guessing = scan.Guessing(tactics, margins, tails, self.tails)
-        pairs = exact.numbered(self.points.metric.formula), self.rows, measured, lists
-        scratch = np.empty((2, self.points.n_features)), Kept.empty(1, tactics.k)
+        guessing = scan.Guessing(settings, margins, tails, self.tails)
+        nearest = TopK.empty(1, settings.k)
 
-        def attempt(radii: Array, numbers: Array, found: Found) -> Array:
+        def attempt(radii: Array, indices: Array, found: Neighbors) -> Array:
             lists.radii[:] = radii
-            scan.scan(self.norm, self.cells, self.codes, points, homes, guessing, visitors, lists)
-            ranking.rank(self.norm, *pairs, margins, self.stretch, *scratch, numbers, *found)
+            scan.scan(
+                self.norm, self.clusters, self.codes, points, own_clusters, guessing, encoded, lists
+            )
+            ranking.rank(self.norm, operands, lists, margins, self.stretch, nearest, indices, found)
             return lists.radii
 
         return attempt
@@ -268,7 +272,7 @@ class ProjectedInt8(Int8):
 
     @classmethod
     def work(cls, job: Job) -> Work:
-        n, d, threads = len(job.points), job.points.n_features, job.resources.threads
+        n, d, threads = len(job.points), job.points.n_features, job.budget.threads
         build, query = super().work(job)
         build |= {"axes feature": d, "axes product": n * d * min(d / 3, 128) / threads}
         query = {step: count * 0.4 for step, count in query.items()}  # as is usual where it helps

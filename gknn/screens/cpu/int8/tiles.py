@@ -32,10 +32,7 @@ from gknn.screens.cpu.native.emit import (
     store,
 )
 from gknn.screens.cpu.native.isa import instruction_set
-from gknn.screens.cpu.native.language import (
-    constant,
-    emitted,
-)
+from gknn.screens.cpu.native.language import constant, emitted
 
 NORMS = CHEBYSHEV, MANHATTAN, EUCLIDEAN = range(3)
 
@@ -96,22 +93,22 @@ def add_products(b: Builder, sums: Value, x: Value, q: Value) -> Value:
 
 def _step(b: Builder, norm: int, sums: Value, x: Value, q: Value) -> Value:
     """Emit `sums` updated with four more features."""
-    octets = ir.VectorType(I8, 4 * sums.type.count)
-    x, q = b.bitcast(x, octets), b.bitcast(q, octets)
+    raw = ir.VectorType(I8, 4 * sums.type.count)
+    x, q = b.bitcast(x, raw), b.bitcast(q, raw)
     if norm == EUCLIDEAN:
         return add_products(b, sums, x, q)
     if norm == MANHATTAN:
         least = _pick_whole(b, "<", x, q, signed=not codings()[norm].bias)
-        return add_products(b, sums, least, octets([1] * octets.count))
-    gaps = call(b, f"llvm.abs.v{octets.count}i8", octets, b.sub(x, q), ir.IntType(1)(0))
-    return b.bitcast(_pick_whole(b, ">", b.bitcast(sums, octets), gaps), sums.type)
+        return add_products(b, sums, least, raw([1] * raw.count))
+    gaps = call(b, f"llvm.abs.v{raw.count}i8", raw, b.sub(x, q), ir.IntType(1)(0))
+    return b.bitcast(_pick_whole(b, ">", b.bitcast(sums, raw), gaps), sums.type)
 
 
 def _peak(b: Builder, sums: Value) -> Value:
     """Emit the largest of each lane's four bytes."""
-    words, octets = sums.type, ir.VectorType(I8, 4 * sums.type.count)
+    words, raw = sums.type, ir.VectorType(I8, 4 * sums.type.count)
     for bits in (16, 8):
-        pair = (b.bitcast(v, octets) for v in (sums, b.lshr(sums, words([bits] * words.count))))
+        pair = (b.bitcast(v, raw) for v in (sums, b.lshr(sums, words([bits] * words.count))))
         sums = b.bitcast(_pick_whole(b, ">", *pair), words)
     return b.and_(sums, words([255] * words.count))
 
@@ -131,8 +128,8 @@ def set_bars(b: Builder, norm: Value, tile: Value, group: Value, out: Value) -> 
     store(b, b.fptosi(bars, ir.VectorType(I32, n)), out, 0)
 
 
-def _emit_tile(b: Builder, norm: int, steps: Value, pointers: tuple, seats: int) -> Value:
-    """Emit the body of `score_tile`, for the first `seats` queries of a group."""
+def _emit_tile(b: Builder, norm: int, steps: Value, pointers: tuple, n_queries: int) -> Value:
+    """Emit the body of `score_tile`, for the first `n_queries` queries of a group."""
     codes, terms, q_codes, negated_bars, out, masks = pointers
     lanes = instruction_set().lanes
     vectors, zero = range(0, tile_rows(), lanes), ir.VectorType(I32, lanes)(None)
@@ -147,19 +144,19 @@ def _emit_tile(b: Builder, norm: int, steps: Value, pointers: tuple, seats: int)
             b.add(start, load(b, terms, v, lanes)) if norm == MANHATTAN else start for v in vectors
         ]
 
-    cells = [[emit.variable(b, v) for v in first_sums(i)] for i in range(seats)]
+    running = [[emit.variable(b, v) for v in first_sums(i)] for i in range(n_queries)]
     b.assume(b.icmp_signed(">", steps, I64(0)))
     with emit.loop(b, steps) as step:
         xs = address(b, codes, b.mul(step, I64(tile_rows())))
         qs = address(b, q_codes, b.mul(step, I64(group_queries())))
         rows = [load(b, xs, v, lanes) for v in vectors]
-        for i, row_cells in enumerate(cells):
+        for i, query_sums in enumerate(running):
             query = splat(b, load(b, qs, i), lanes)
-            for cell, x in zip(row_cells, rows, strict=True):
-                b.store(_step(b, norm, b.load(cell), x, query), cell)
+            for total, x in zip(query_sums, rows, strict=True):
+                b.store(_step(b, norm, b.load(total), x, query), total)
 
     # Each sum started from minus its bar, so a row has passed if its sign bit is clear.
-    leads = [[b.load(cell) for cell in row_cells] for row_cells in cells]
+    leads = [[b.load(total) for total in query_sums] for query_sums in running]
     if norm == CHEBYSHEV:
         leads = [[b.sub(head_start(i), _peak(b, v)) for v in row] for i, row in enumerate(leads)]
 
@@ -190,10 +187,10 @@ def score_tile(b: Builder, norm: Value, is_lone: Value, steps: Value, *pointers:
     The `pointers` are to the tile's codes and terms, the group's codes and bars, and those two.
     A query that `is_lone` in its group is scored alone.
     """
-    seats = b.select(is_lone, I64(1), I64(group_queries()))
+    n_queries = b.select(is_lone, I64(1), I64(group_queries()))
 
     def for_norm(norm: int) -> Value:
-        for_seats = partial(_emit_tile, b, norm, steps, pointers)
-        return emit.switch(b, seats, (1, group_queries()), for_seats)
+        for_n_queries = partial(_emit_tile, b, norm, steps, pointers)
+        return emit.switch(b, n_queries, (1, group_queries()), for_n_queries)
 
     return emit.switch(b, norm, NORMS, for_norm)

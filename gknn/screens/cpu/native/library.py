@@ -16,7 +16,13 @@ from gknn.screens.cpu.native.isa import IS_ARM, InstructionSet, instruction_set,
 FOLDER = Path(__file__).parent / "built"
 FAILURE = "failure.txt"  # why the kernels could not be built, if so
 PACKAGE = Path(__file__).parents[3]
-SOURCES = ("screens/cpu/**/*.py", "screens/matmul.py", "screens/space.py", "core/formulas.py")
+SOURCES = (
+    "screens/cpu/**/*.py",
+    "screens/matmul.py",
+    "screens/space.py",
+    "core/formulas.py",
+    "core/topk.py",
+)
 
 # What the entry points use of Python. These functions are in its stable ABI.
 PYTHON_FUNCTIONS = [

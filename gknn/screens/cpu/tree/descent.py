@@ -4,15 +4,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gknn.core.topk import Neighbors
 from gknn.screens.cpu import exact
 from gknn.screens.cpu.basics import lowest_bit, prefetch
 from gknn.screens.cpu.exact import SQUARES, Formula
-from gknn.screens.cpu.kept import Kept, clear, farthest, offer, settle
 from gknn.screens.cpu.native.language import (
     F64_1D,
     F64_2D,
     I64_1D,
-    I64_2D,
     ReadOnly,
     Vector,
     inlined,
@@ -20,22 +19,33 @@ from gknn.screens.cpu.native.language import (
     specialised,
     unsigned,
 )
+from gknn.screens.cpu.top_k import TopK, clear, farthest, offer, settle
 from gknn.screens.cpu.tree.nodes import LANES, Nodes
-from gknn.screens.cpu.tree.totals import ANY, PLAIN_WIDTHS, to_box, to_rows
+from gknn.screens.cpu.tree.totals import ANY, MOST_FEATURES, PLAIN_WIDTHS, to_box, to_rows
 
 SLACK = 1 + 2.0**-40
+
+
+class Batch(NamedTuple):
+    """All the queries, and those of them that one thread answers."""
+
+    points: ReadOnly[F64_2D]
+    leaves: I64_1D  # each one's own, or else the root
+    limits: ReadOnly[F64_1D]
+    order: I64_1D  # the indices of those to answer
 
 
 class Scratch(NamedTuple):
     """One thread's working arrays."""
 
     totals: F64_1D
+    terms: F64_1D
     nodes: I64_1D  # a stack of those still to visit
     gaps: F64_1D  # and the totals to their boxes
 
     @classmethod
     def empty(cls) -> "Scratch":
-        return cls(np.empty(LANES), np.empty(64, np.int64), np.empty(64))
+        return cls(np.empty(LANES), np.empty(MOST_FEATURES), np.empty(64, np.int64), np.empty(64))
 
 
 @kernel
@@ -55,28 +65,26 @@ def _child(nodes: Nodes, node: int, point: Vector) -> int:
 
 
 @inlined
-def _bound(formula: Formula, kept: Kept, count: int, limit: float) -> float:
-    return exact.ceiling(formula.ceiling, farthest(kept, 0, count, limit), formula.p) * SLACK
+def _bound(formula: Formula, nearest: TopK, count: int, limit: float) -> float:
+    total = exact.ceiling(formula.ceiling, farthest(nearest, 0, count, limit), formula.p)
+    return total * SLACK + exact.LEAST_SAFE_TOTAL * formula.extreme
 
 
 @kernel
 def search(
     formula: Formula,
     nodes: Nodes,
-    points: ReadOnly[F64_2D],
-    leaves: I64_1D,
-    limits: ReadOnly[F64_1D],
-    order: I64_1D,
+    batch: Batch,
     scratch: Scratch,
-    kept: Kept,
-    distances: F64_2D,
-    rows: I64_2D,
+    nearest: TopK,
+    out: Neighbors,
 ) -> None:
-    """Answer the queries in `order`. Their `leaves` may be left at the root.
+    """Answer the queries of `batch`.
 
     Queries that are close need about the same radius, so each first tries a little more than
     the last few did. That margin adapts, until about one in sixteen has to try again.
     """
+    points, leaves, limits, order = batch
     usual, margin = np.inf, 1.25
     plain_width = points.shape[1] if formula.totals[0] == SQUARES else ANY
     for turn in range(len(order)):
@@ -84,20 +92,22 @@ def search(
         prefetch(points[coming])
         prefetch(leaves[coming:][:1])
         prefetch(limits[coming:][:1])
-        prefetch(distances[coming, :16])
-        prefetch(rows[coming, :16])
+        prefetch(out.distances[coming, :16])
+        prefetch(out.indices[coming, :16])
         limit = usual * margin if limits[q] == np.inf else limits[q]
         leaf = leaves[q]
         while leaf < len(nodes.axes):
             leaf = _child(nodes, leaf, points[q])
         while True:
-            count = _search_one(plain_width, formula, nodes, points[q], leaf, limit, scratch, kept)
-            kth = farthest(kept, 0, count, limits[q])
+            count = _search_one(
+                plain_width, formula, nodes, points[q], leaf, limit, scratch, nearest
+            )
+            kth = farthest(nearest, 0, count, limits[q])
             if kth <= limit:
                 break
             limit, margin = limits[q], min(margin * 1.03, 4.0)
         usual, margin = kth if usual == np.inf else 0.75 * usual + 0.25 * kth, margin * 0.998
-        settle(kept, 0, count, distances[q], rows[q])
+        settle(nearest, 0, count, out, q)
 
 
 @inlined
@@ -109,14 +119,14 @@ def _search_from(
     leaf: int,
     limit: float,
     scratch: Scratch,
-    kept: Kept,
+    nearest: TopK,
 ) -> int:
     """Keep the nearest rows within `limit`, and return how many there are."""
     boxes, stride, totals = nodes.boxes, nodes.columns.shape[1], scratch.totals
     one, n_leaves = unsigned(1), unsigned(len(nodes.axes))
-    clear(kept, 0)
+    clear(nearest, 0)
     count, done = 0, unsigned(leaf)  # once the stack is empty, `done` is searched whole
-    bound = _bound(formula, kept, count, limit)
+    bound = _bound(formula, nearest, count, limit)
     node, height = done, 0
     while node:
         if node >= n_leaves:
@@ -129,9 +139,12 @@ def _search_from(
                 while mask:
                     lane, mask = unsigned(lowest_bit(mask)), mask & (mask - 1)
                     distance = exact.distance_from(formula, totals[lane], len(query))
-                    row = nodes.rows[unsigned(first) + lane]
-                    count = offer(kept, 0, count, distance, row)
-                bound = _bound(formula, kept, count, limit)
+                    if formula.extreme and totals[lane] < exact.LEAST_SAFE_TOTAL:
+                        values = nodes.columns[:, unsigned(first) + lane]
+                        distance = exact.rescaled(values, query, scratch.terms)
+                    row = nodes.indices[unsigned(first) + lane]
+                    count = offer(nearest, 0, count, distance, row)
+                bound = _bound(formula, nearest, count, limit)
         else:
             left = node + node
             to_left = to_box(plain_width, formula, query, boxes[left])

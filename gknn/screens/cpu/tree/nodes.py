@@ -31,7 +31,7 @@ class Nodes(NamedTuple):
     """The tree. Its root is node 1, and its leaves are the last half of the nodes."""
 
     columns: F64_2D  # (n_features, n + padding) the rows, in leaf order
-    rows: I32_1D  # (n,) their numbers
+    indices: I32_1D  # (n,) of those rows
     spans: I32_2D  # (n_nodes, 2) each node's first row, and one past its last
     boxes: F64_3D  # (n_nodes, 2, n_features) least and greatest values
     axes: I8_1D  # (n_nodes / 2,) along which each node is split
@@ -183,7 +183,7 @@ def _partition(nodes: Nodes, axis: int, low: int, high: int, pivot: float, offse
             these, those = offsets[0, at_left : at_left + count], offsets[1, at_right:]
             for j in range(len(nodes.columns)):
                 _swap(nodes.columns[j, left_base:], these, nodes.columns[j, right_base:], those)
-            _swap(nodes.rows[left_base:], these, nodes.rows[right_base:], those)
+            _swap(nodes.indices[left_base:], these, nodes.indices[right_base:], those)
             at_left, at_right = at_left + count, at_right + count
 
 

@@ -5,7 +5,8 @@ The bound
 A node is skipped if the point of its bounding box nearest to the query is too far. That point's
 total is worked out as any row's is, from gaps no wider than theirs, and rounding keeps order; so
 it is at most the total of any row inside. `Formula.ceiling` turns the k-th distance into a total,
-with `SLACK` for its rounding and for powers, which may not keep order in their last bit.
+with `SLACK` for its rounding and for powers, which may not keep order in their last bit. Among
+extreme values, totals too small to trust are all within the bound.
 """
 
 from functools import partial
@@ -13,17 +14,17 @@ from math import log2
 
 import numpy as np
 
-from gknn.backends import Array
+from gknn.backends import Array, Budget
 from gknn.core.points import Points
-from gknn.core.topk import Found
-from gknn.screens.base import Job, Resources, Screen, Work
+from gknn.core.topk import Neighbors
+from gknn.screens.base import Job, Screen, Work
 from gknn.screens.cpu import exact
-from gknn.screens.cpu.kept import Kept
 from gknn.screens.cpu.rows import Queries
 from gknn.screens.cpu.shortcut import Answer, Shortcut
+from gknn.screens.cpu.top_k import TopK
 from gknn.screens.cpu.tree import descent, nodes
 from gknn.screens.cpu.tree.totals import MOST_FEATURES
-from gknn.threads import run, shares, slices, worth_threads
+from gknn.threads import run, slices, thread_slices, worth_threads
 
 FEW = 64  # queries, that are not worth sorting
 
@@ -39,7 +40,7 @@ def _values_visited(job: Job) -> float:
     """Estimate how many of the rows' values a query is measured against."""
     n, d = job.points.values.shape
     filled = d if d < 5 or n * job.n_in_all < 1e7 else _filled_dimensions(job.points)
-    filled = min(filled, 3) if job.crowded else filled  # one leaf may hold a query's k
+    filled = min(filled, 3) if job.has_copies else filled  # one leaf may hold a query's k
     return min(210 * 2.05**filled * (1 + 0.4 * (d - filled)) * (job.k / 10) ** 0.5, n * (d + 3))
 
 
@@ -49,10 +50,9 @@ class Tree(Screen):
     name = "tree"
     compiled = True
 
-    def __init__(self, points: Points, resources: Resources) -> None:
-        super().__init__(points, resources)
-        self.formula = exact.numbered(points.metric.formula, points.metric.p)
-        self.nodes = nodes.build(points.values, resources.threads)
+    def __init__(self, points: Points, budget: Budget) -> None:
+        super().__init__(points, budget)
+        self.nodes = nodes.build(points.values, budget.threads)
 
     @classmethod
     def serves(cls, job: Job) -> bool:
@@ -64,7 +64,7 @@ class Tree(Screen):
 
     @classmethod
     def work(cls, job: Job) -> Work:
-        n, d, threads = len(job.points), job.points.n_features, job.resources.threads
+        n, d, threads = len(job.points), job.points.n_features, job.budget.threads
         busy = min(threads, job.n_queries)
         build = {"tree build": 1, "tree split": n * log2(n + 1) * (d + 3) / threads}
         query = {
@@ -79,34 +79,33 @@ class Tree(Screen):
     def row_bytes(cls, n_features: int) -> int:
         return 12 * n_features + 16
 
-    def search(self, queries: Points, limits: Array, found: Found, resources: Resources) -> Array:
-        m, k, threads = len(queries), found.k, resources.threads
+    def search(self, queries: Points, limits: Array, found: Neighbors, budget: Budget) -> Array:
+        m, k, threads = len(queries), found.k, budget.threads
         points = np.require(queries.values, np.float64, ["C_CONTIGUOUS", "ALIGNED"])
         leaves, limits = np.ones(m, np.int64), np.ascontiguousarray(limits)
-
+        formula = exact.formula_for(self.points, queries)
         order = self._in_leaf_order(points, leaves, threads) if m > FEW else np.arange(m)
 
         def answer(some: slice) -> None:
-            scratch = descent.Scratch.empty(), Kept.empty(1, k)
-            todo = points, leaves, limits, order[some]
-            descent.search(self.formula, self.nodes, *todo, *scratch, *found)
+            batch = descent.Batch(points, leaves, limits, order[some])
+            descent.search(
+                formula, self.nodes, batch, descent.Scratch.empty(), TopK.empty(1, k), found
+            )
 
-        seconds = _values_visited(Job(self.points, m, k, False, resources)) * 2e-10 + k * 3e-8
+        seconds = _values_visited(Job(self.points, m, k, False, budget)) * 2e-10 + k * 3e-8
         threads = worth_threads(m * seconds, threads)
-        run(answer, shares(m, min(4096, 0.02 / seconds), threads), threads)
+        run(answer, thread_slices(m, min(4096, 0.02 / seconds), threads), threads)
         return np.arange(0)
 
-    def shortcut(self, m: int, k: int, resources: Resources) -> Shortcut:
+    def shortcut(self, m: int, k: int, budget: Budget) -> Shortcut:
         def prepare(queries: Queries) -> Answer:
-            todo = queries.values, np.ones(m, np.int64), np.full(m, np.inf), np.arange(m)
-            scratch = descent.Scratch.empty(), Kept.empty(1, k)
-            search = partial(descent.search, self.formula, self.nodes, *todo, *scratch)
-
-            def answer(found: Found) -> bool:
-                search(*found)
-                return True
-
-            return answer
+            formula = exact.formula_for(self.points, self.points)
+            batch = descent.Batch(
+                queries.values, np.ones(m, np.int64), np.full(m, np.inf), np.arange(m)
+            )
+            scratch = descent.Scratch.empty(), TopK.empty(1, k)
+            search = partial(descent.search, formula, self.nodes, batch, *scratch)
+            return lambda found: not search(found)  # it hands nothing on
 
         return Shortcut(self.points, m, k, prepare)
 

@@ -1,6 +1,6 @@
-"""Groups rows into cells around centres, where the data has such structure.
+"""Groups rows into clusters around centres, where the data has such structure.
 
-Codes taken from a near centre are finer, and far cells need not be visited. Any grouping is
+Codes taken from a near centre are finer, and far clusters need not be visited. Any grouping is
 correct, so this one is merely cheap: a sample, sketched down to a few features, is split in two
 by 2-means again and again, and every row is sent down that tree.
 """
@@ -29,41 +29,42 @@ from gknn.screens.cpu.rows import Rows, read_row, reciprocal, subtract, with_val
 SKETCH = 32  # features in a sketch
 ROWS_PER_SAMPLE = 24
 FIRST_SAMPLES, MOST_SAMPLES = 1536, 16384
-FEWEST_ROWS = 2048  # for more than one cell
+FEWEST_ROWS = 2048  # for more than one cluster
 ABREAST = 32  # rows that go down the tree together
 LEAST_TO_SPLIT = 20  # samples
 WORTHWHILE = 0.4  # a node is split if its leaves hold less than this share of its scatter
-LEFT, FIRST, LAST, CELL = range(4)  # of a node; its right child follows its left
+LEFT, FIRST, LAST, CLUSTER = range(4)  # of a node; its right child follows its left
 
 
-class Cells(NamedTuple):
+class Clusters(NamedTuple):
     """A tree of planes, and the centre of each of its leaves."""
 
     signs: F64_1D  # (width,) of each feature in the sketch
-    nodes: I64_2D  # (n_nodes, 4); CELL is -1 where the node is split
+    nodes: I64_2D  # (n_nodes, 4); CLUSTER is -1 where the node is split
     planes: F64_2D  # (n_nodes, SKETCH + 1), scaled so that heights above them are distances
-    leaves: I64_1D  # (n_cells,) the node of each
-    centres: F64_2D  # (n_cells, width)
+    leaves: I64_1D  # (n_clusters,) the node of each
+    centres: F64_2D  # (n_clusters, width)
 
 
-def find_cells(source: Rows, width: int, dual: int) -> Cells:
-    """Learn cells from a sample of the rows: a small one, unless that shows them to be worthwhile.
+def find_clusters(source: Rows, width: int, dual: int) -> Clusters:
+    """Learn from a sample of the rows: a small one, unless that shows clusters to be worthwhile.
 
     Heights are distances in the norm whose `dual` is given, or less.
     """
-    n = len(source.octets)
+    n = len(source.raw)
     if n < FEWEST_ROWS:
         return _learn(source, width, dual, LEAST_TO_SPLIT - 1, 0.0)
     n_samples = min(max(n // ROWS_PER_SAMPLE, 256), MOST_SAMPLES, 16 + (1 << 21) // width)
     if n_samples > 1.5 * FIRST_SAMPLES:
-        cells = _learn(source, width, dual, FIRST_SAMPLES, WORTHWHILE + 0.1)
-        if len(cells.centres) == 1:
-            return cells
+        clusters = _learn(source, width, dual, FIRST_SAMPLES, WORTHWHILE + 0.1)
+        if len(clusters.centres) == 1:
+            return clusters
     return _learn(source, width, dual, n_samples, WORTHWHILE)
 
 
-def _learn(source: Rows, width: int, dual: int, n_samples: int, worthwhile: float) -> Cells:
-    picks = (sampling.fractions(n_samples) * len(source.octets)).astype(np.int64)
+def _learn(source: Rows, width: int, dual: int, n_samples: int, worthwhile: float) -> Clusters:
+    picks = sampling.indices(len(source.raw), n_samples)
+    n_samples = len(picks)
     signs = np.where(sampling.fractions(width) < 0.5, -1.0, 1.0)
     sketches = aligned((n_samples, SKETCH), np.float64)
     _sketch_rows(source, picks, signs, sketches)
@@ -77,65 +78,69 @@ def _learn(source: Rows, width: int, dual: int, n_samples: int, worthwhile: floa
     planes /= np.maximum(np.abs(planes[:, :-1]).max(axis=1, keepdims=True), 2.0**-1000)
     norms = (np.abs(planes[:, :-1]) ** dual * uses).sum(axis=1, keepdims=True) ** (1 / dual)
     planes /= np.maximum(norms, 1.0)
-    leaves = np.flatnonzero(nodes[:, CELL] >= 0)
-    cells = Cells(signs, nodes, planes, leaves, aligned((len(leaves), width), np.float64))
-    cells.centres[:] = 0
-    _average(source, picks[order], cells, np.empty((2, width)))
-    return cells
+    leaves = np.flatnonzero(nodes[:, CLUSTER] >= 0)
+    clusters = Clusters(signs, nodes, planes, leaves, aligned((len(leaves), width), np.float64))
+    clusters.centres[:] = 0
+    _average(source, picks[order], clusters, np.empty((2, width)))
+    return clusters
 
 
 @helper
-def mark_reached(cells: Cells, point: Vector, radius: float, sketch: Vector, out: Vector) -> None:
+def mark_reached(
+    clusters: Clusters, point: Vector, radius: float, sketch: Vector, out: Vector
+) -> None:
     """Mark the nodes that a ball around `point` reaches into.
 
     A height errs by less than 2^-36 of its point's Manhattan length, which for a row in the ball
     is at most 2^15 times the widest coordinate of `point` and the radius together.
     """
-    _sketch(point, cells.signs, sketch)
+    _sketch(point, clusters.signs, sketch)
     widest = 0.0
     for j in range(len(point)):
         widest = larger(widest, abs(point[j]))
     radius += (radius + widest) * 2.0**-20 + 2.0**-480
     out[1:], out[0] = False, True
     for node in range(len(out)):
-        if out[node] and cells.nodes[node, CELL] == -1:
-            height, left = _height(cells.planes[node], sketch), cells.nodes[node, LEFT]
+        if out[node] and clusters.nodes[node, CLUSTER] == -1:
+            height, left = _height(clusters.planes[node], sketch), clusters.nodes[node, LEFT]
             out[left], out[left + 1] = height <= radius, -height <= radius
 
 
-def locate(cells: Cells, source: Rows, some: slice) -> Vector:
-    """Return the cell of each of `some` rows."""
-    homes = np.zeros(some.stop - some.start, np.int16)
+def locate(clusters: Clusters, source: Rows, some: slice) -> Vector:
+    """Return the cluster of each of `some` rows."""
+    own_clusters = np.zeros(some.stop - some.start, np.int16)
     scratch = aligned((ABREAST, SKETCH), np.float64), np.empty((2, ABREAST), np.int64)
-    _descend(cells, source, some.start, homes, *scratch)
-    return homes
+    _descend(clusters, source, some.start, own_clusters, *scratch)
+    return own_clusters
 
 
 @kernel
 def _descend(
-    cells: Cells,
+    clusters: Clusters,
     source: Rows,
     first: int,
-    homes: I16_1D,
+    own_clusters: I16_1D,
     sketches: F64_2D,
     at: I64_2D,
 ) -> None:
     """Send rows down the tree many at once, so that none waits for its own last step."""
     nodes, going = at[0], at[1]
-    for start in range(0, len(homes) if len(cells.centres) > 1 else 0, ABREAST):
-        n_going = min(ABREAST, len(homes) - start)
+    for start in range(0, len(own_clusters) if len(clusters.centres) > 1 else 0, ABREAST):
+        n_going = min(ABREAST, len(own_clusters) - start)
         for i in range(n_going):
-            _sketch_row(source, first + start + i, cells.signs, sketches[i])
+            _sketch_row(source, first + start + i, clusters.signs, sketches[i])
             nodes[i], going[i] = 0, i
         while n_going:
             still = unsigned(0)
             for j in range(n_going):
                 i = unsigned(going[j])
                 node = unsigned(nodes[i])
-                nodes[i] = cells.nodes[node, LEFT] + (_height(cells.planes[node], sketches[i]) > 0)
-                homes[start:][i] = cell = cells.nodes[unsigned(nodes[i]), CELL]
+                nodes[i] = clusters.nodes[node, LEFT] + (
+                    _height(clusters.planes[node], sketches[i]) > 0
+                )
+                own_clusters[start:][i] = cluster = clusters.nodes[unsigned(nodes[i]), CLUSTER]
                 going[still] = i
-                still += unsigned(cell < 0)
+                still += unsigned(cluster < 0)
             n_going = signed(still)
 
 
@@ -241,23 +246,27 @@ def _grow(
     for node in range(n_nodes - 1, -1, -1):
         left = nodes[node, LEFT]
         in_leaves[node] = in_leaves[left] + in_leaves[left + 1] if left else own[node]
-        nodes[node, CELL] = -2  # out of reach, until its parent is split
-    nodes[0, CELL], n_cells = -1, 0
+        nodes[node, CLUSTER] = -2  # out of reach, until its parent is split
+    nodes[0, CLUSTER], n_clusters = -1, 0
     for node in range(n_nodes):
-        if nodes[node, CELL] == -1:
+        if nodes[node, CLUSTER] == -1:
             if in_leaves[node] < worthwhile * own[node]:
-                nodes[nodes[node, LEFT], CELL] = nodes[nodes[node, LEFT] + 1, CELL] = -1
+                nodes[nodes[node, LEFT], CLUSTER] = nodes[nodes[node, LEFT] + 1, CLUSTER] = -1
             else:
-                nodes[node, CELL], n_cells = n_cells, n_cells + 1
+                nodes[node, CLUSTER], n_clusters = n_clusters, n_clusters + 1
     return n_nodes
 
 
 @kernel
-def _average(source: Rows, picks: I64_1D, cells: Cells, scratch: F64_2D) -> None:
-    """Set each centre to the mean of some of its cell's samples; then again without outliers."""
+def _average(source: Rows, picks: I64_1D, clusters: Clusters, scratch: F64_2D) -> None:
+    """Set each centre to the mean of some of its cluster's samples; then again without outliers."""
     gaps, total = scratch[0], scratch[1]
-    for cell in range(len(cells.leaves)):
-        node, centre, bound = cells.nodes[cells.leaves[cell]], cells.centres[cell], np.inf
+    for cluster in range(len(clusters.leaves)):
+        node, centre, bound = (
+            clusters.nodes[clusters.leaves[cluster]],
+            clusters.centres[cluster],
+            np.inf,
+        )
         members = picks[node[FIRST] : node[LAST] : 1 + (node[LAST] - node[FIRST]) // 256]
         for _ in range(3):
             total[:], count, sizes = 0, 0, 0.0
