@@ -1,39 +1,26 @@
 """Exact k-nearest neighbours, fast, with the same bits on NumPy and CuPy."""
 
+import ast
 from importlib import import_module
-from typing import Any
 
 __version__ = "0.1.0"
 
-# Each public name is imported on first use, so that `import gknn` costs nothing.
-_HOMES = {
-    "Index": "index",
-    "Scaler": "estimators",
-    "NearestNeighbors": "estimators",
-    "KNeighborsClassifier": "estimators",
-    "KNeighborsClassifierCV": "estimators",
-    "KNeighborsRegressor": "estimators",
-    "KNeighborsTransformer": "estimators",
-    "RadiusNeighborsClassifier": "estimators",
-    "RadiusNeighborsRegressor": "estimators",
-    "RadiusNeighborsTransformer": "estimators",
-    "kneighbors_graph": "estimators",
-    "radius_neighbors_graph": "estimators",
-    "save": "tables.models",
-    "load": "tables.models",
-}
-_MODULES = ("plot", "dask", "progress")
-__all__ = list(_HOMES)
+# __init__.pyi lists the public names. Each is imported on first use, so that `import gknn` loads
+# neither NumPy nor scikit-learn.
+with open(f"{__path__[0]}/__init__.pyi", encoding="utf-8") as _stub:
+    _imports = [line for line in ast.parse(_stub.read()).body if isinstance(line, ast.ImportFrom)]
+_HOMES = {alias.name: line.module for line in _imports for alias in line.names}  # None: a module
+__all__ = [name for name, home in _HOMES.items() if home]
 
 
-def __getattr__(name: str) -> Any:
-    if name in _MODULES:
+def __getattr__(name: str) -> object:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'gknn' has no attribute {name!r}")
+    if _HOMES[name] is None:
         return import_module(f"gknn.{name}")
-    if name in _HOMES:
-        globals()[name] = value = getattr(import_module(f"gknn.{_HOMES[name]}"), name)
-        return value
-    raise AttributeError(f"module 'gknn' has no attribute {name!r}")
+    globals()[name] = value = getattr(import_module(f"gknn.{_HOMES[name]}"), name)
+    return value
 
 
 def __dir__() -> list[str]:
-    return [*__all__, *_MODULES]
+    return list(_HOMES)
