@@ -23,10 +23,18 @@ settings.register_profile(
 )
 settings.load_profile("gknn")
 
+# What no install can supply. Under --require-tools, a skip for any other reason is a failure.
+FAIR_SKIPS = ("GPU", "cupy", "Hopper", "stand-in", "AVX-512", "GKNN_DATA")
+
 
 def pytest_addoption(parser):
     parser.addoption(
         "--require-gpu", action="store_true", help="fail unless the CuPy tests run on a real GPU"
+    )
+    parser.addoption(
+        "--require-tools",
+        action="store_true",
+        help="fail a test that would skip for want of a package or a program",
     )
 
 
@@ -37,6 +45,24 @@ def pytest_configure(config):
         raise pytest.UsageError(f"The kernels cannot be tested, since {reason}.")
     if OBSTACLE != NOT_INSTALLED:  # tests that do not ask for CuPy are the same on every machine
         os.environ["GKNN_BACKEND"] = "numpy"
+
+
+def fail_an_unfair_skip(report, config):
+    if config.getoption("--require-tools") and report.skipped and not hasattr(report, "wasxfail"):
+        reason = report.longrepr[-1]
+        if not any(word in reason for word in FAIR_SKIPS):
+            report.outcome, report.longrepr = "failed", f"--require-tools was given. {reason}"
+    return report
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    return fail_an_unfair_skip((yield), item.config)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report(collector):  # a whole file may skip
+    return fail_an_unfair_skip((yield), collector.config)
 
 
 @pytest.fixture(autouse=True)

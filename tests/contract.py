@@ -2,6 +2,8 @@
 
 from collections import Counter
 from importlib import import_module
+from math import inf
+from typing import NamedTuple
 
 import numpy as np
 import pytest
@@ -18,19 +20,43 @@ from gknn.screens.cuda.fused import Fused
 from gknn.screens.matmul import Matmul32, Matmul64
 from gknn.screens.reference import Reference
 
+DOT_PRODUCTS = ("euclidean", "cosine", "inner_product")
+NORMS = ("euclidean", "manhattan", "chebyshev")
+METRICS = (*DOT_PRODUCTS, "manhattan", "chebyshev")
+
+
+class Case(NamedTuple):
+    """A screen on a backend, and what it serves of the suite's metrics and widths."""
+
+    id: str
+    backend: str
+    kind: type
+    metrics: tuple[str, ...]
+    most_features: float = inf
+
+    def serves(self, metric="euclidean", width=1):
+        return metric in self.metrics and width <= self.most_features
+
+    def param(self, *values):
+        marks = [pytest.mark.emulated] if self.kind in CUDA_SCREENS else []
+        return pytest.param(self, *values, id="-".join(map(str, (self.id, *values))), marks=marks)
+
+
+# A screen that refuses what is declared here fails, and so does one that serves more.
 CASES = [
-    pytest.param(("numpy", Reference), id="numpy-reference"),
-    pytest.param(("numpy", Matmul32), id="numpy-matmul32"),
-    pytest.param(("numpy", Matmul64), id="numpy-matmul64"),
-    pytest.param(("numpy", Int8), id="numpy-int8"),
-    pytest.param(("numpy", Floats), id="numpy-float32"),
-    pytest.param(("numpy", Tree), id="numpy-tree"),
-    pytest.param(("numpy", Direct), id="numpy-direct"),
-    pytest.param(("cupy", Reference), id="cupy-reference"),
-    pytest.param(("cupy", Matmul64), id="cupy-matmul"),
-    pytest.param(("cupy", Fused), id="cupy-fused", marks=pytest.mark.emulated),
-    pytest.param(("cupy", GpuDirect), id="cupy-direct", marks=pytest.mark.emulated),
+    Case("numpy-reference", "numpy", Reference, METRICS),
+    Case("numpy-matmul32", "numpy", Matmul32, DOT_PRODUCTS),
+    Case("numpy-matmul64", "numpy", Matmul64, DOT_PRODUCTS),
+    Case("numpy-int8", "numpy", Int8, METRICS),
+    Case("numpy-float32", "numpy", Floats, DOT_PRODUCTS),
+    Case("numpy-tree", "numpy", Tree, NORMS, most_features=16),
+    Case("numpy-direct", "numpy", Direct, METRICS),
+    Case("cupy-reference", "cupy", Reference, METRICS),
+    Case("cupy-matmul", "cupy", Matmul64, DOT_PRODUCTS),
+    Case("cupy-fused", "cupy", Fused, DOT_PRODUCTS),
+    Case("cupy-direct", "cupy", GpuDirect, METRICS),
 ]
+CUDA_SCREENS = (Fused, GpuDirect)
 PROJECTED = ("numpy", ProjectedInt8)  # it serves wide rows only, so it has tests of its own
 
 
@@ -42,13 +68,8 @@ class Trial:
         self.answered = Counter()
 
     def index(self, X, metric="euclidean", **options):
-        """Build an index on this screen; skip the test if it does not serve the metric or width."""
-        try:
-            return gknn.Index(X, metric, backend=self.backend, algorithm=self.kind.name, **options)
-        except ValueError as error:
-            if "algorithm must be" not in str(error):
-                raise
-            pytest.skip(f"{self.kind.name} does not serve this")
+        """Build an index on this screen, which must serve the metric and the width."""
+        return gknn.Index(X, metric, backend=self.backend, algorithm=self.kind.name, **options)
 
     def search(self, index, Q, k, share=1.0):
         """Search, and make sure that this screen itself answered that `share` of the queries."""
@@ -80,13 +101,20 @@ def trial_of(backend, kind, monkeypatch):
     return Trial(backend, kind)
 
 
-@pytest.fixture(params=CASES)
+@pytest.fixture(params=[case.param() for case in CASES])
 def screen(request, monkeypatch):
     """A `Trial` for each backend and screen in turn."""
-    backend, kind = request.param
-    if backend == "cupy":
-        request.getfixturevalue("tensor_cores" if kind in (Fused, GpuDirect) else "cupy")
-    return trial_of(backend, kind, monkeypatch)
+    case = request.param
+    if case.backend == "cupy":
+        request.getfixturevalue("tensor_cores" if case.kind in CUDA_SCREENS else "cupy")
+    return trial_of(case.backend, case.kind, monkeypatch)
+
+
+def where_served(name, values, served=True):
+    """Run a test on each "metric" or "width" in `values`, and each screen that serves it."""
+    pairs = [(case, value) for case in CASES for value in values]
+    params = [case.param(value) for case, value in pairs if case.serves(**{name: value}) == served]
+    return pytest.mark.parametrize(("screen", name), params, indirect=["screen"])
 
 
 def make(kind, n, d, seed=0):

@@ -2,15 +2,16 @@
 
 import numpy as np
 import pytest
-from contract import KINDS, Fused, GpuDirect, assert_same, make
+from contract import CASES, CUDA_SCREENS, KINDS, METRICS, assert_same, make, where_served
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.spatial.distance import cdist
 
 import gknn
+from gknn import planner
 from gknn.backends import to_host
 
-METRICS = ["euclidean", "cosine", "inner_product", "manhattan", "chebyshev"]
+WIDTHS = [1, 3, 17, 130, 777]
 
 
 def reference(X, metric="euclidean"):
@@ -34,7 +35,24 @@ def test_the_reference_breaks_ties_by_row():
     np.testing.assert_array_equal(rows, np.argsort(table, axis=1, kind="stable")[:, :100])
 
 
-@pytest.mark.parametrize("metric", METRICS)
+def test_every_screen_is_in_the_suite():
+    left_out = {kind.__name__ for kind in set(planner.SCREENS) - {case.kind for case in CASES}}
+    assert left_out == {"ProjectedInt8", "Sparse", "Precomputed"}  # each has tests of its own
+
+
+@where_served("metric", METRICS, served=False)
+def test_a_metric_that_is_not_declared_is_refused(screen, metric):
+    with pytest.raises(ValueError, match="algorithm must be"):
+        screen.index(make("normal", 50, 3), metric)
+
+
+@where_served("width", WIDTHS, served=False)
+def test_a_width_that_is_not_declared_is_refused(screen, width):
+    with pytest.raises(ValueError, match="algorithm must be"):
+        screen.index(make("normal", 50, width))
+
+
+@where_served("metric", METRICS)
 @pytest.mark.parametrize("kind", KINDS)
 def test_hard_data(screen, kind, metric):
     rows = make(kind, 1560, 16)
@@ -45,7 +63,7 @@ def test_hard_data(screen, kind, metric):
     screen.check(rows[:1500], rows[1500:], 7, metric, share=0 if hopeless else 0.9)
 
 
-@pytest.mark.parametrize("width", [1, 3, 17, 130, 777])
+@where_served("width", WIDTHS)
 def test_ragged_widths(screen, width):
     screen.check(make("normal", 333, width), make("normal", 13, width, seed=1), 5)
 
@@ -64,7 +82,7 @@ def test_any_real_dtype(screen, dtype):
     assert_same(found, reference(wide[:280]).search(wide[280:], 9))
 
 
-@pytest.mark.parametrize("width", [1, 16, 128])
+@where_served("width", [1, 16, 128])
 def test_a_large_shared_offset(screen, width):
     X, Q = np.full((3, width), 1.7e9), np.full((1, width), 1.7e9)
     X[:, 0] += [3, 2, 1]
@@ -72,16 +90,17 @@ def test_a_large_shared_offset(screen, width):
     assert (distances.tolist(), rows.tolist()) == ([[1, 2, 3]], [[2, 1, 0]])
 
 
+@where_served("width", [16, 128])
 @pytest.mark.parametrize("copies", [1, 1000])
-def test_the_batch_size_changes_nothing(screen, copies):
-    X, Q = np.zeros((2, 128), np.float32), np.zeros((copies, 128), np.float32)
+def test_the_batch_size_changes_nothing(screen, copies, width):
+    X, Q = np.zeros((2, width), np.float32), np.zeros((copies, width), np.float32)
     X[:, 0], Q[:, 0] = [10002, 10001], 10000
     distances, rows = screen.check(X, Q, 2)
     assert (distances == [1, 2]).all()
     assert (rows == [1, 0]).all()
 
 
-@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+@where_served("metric", ["euclidean", "cosine"])
 @pytest.mark.parametrize(("shift", "stretch"), [(0, 1), (1000, 1), (0, 1e4)])
 def test_a_row_is_at_distance_zero_from_its_copy(screen, metric, shift, stretch):
     X = make("normal", 200, 16) + np.float32(shift)
@@ -118,7 +137,7 @@ def test_tiny_values_among_ordinary_ones(screen):
     X[::7, 1] = 1e-200
     X[:30] = np.arange(30.0)[::-1, None] // 2 * np.logspace(-170, -140, 30)[:, None]
     X[40:44] = X[44]
-    screen.check(X, X, 4, share=0 if screen.kind in (Fused, GpuDirect) else 0.9)
+    screen.check(X, X, 4, share=0 if screen.kind in CUDA_SCREENS else 0.9)
 
 
 def test_float64_is_not_narrowed(screen):
@@ -152,12 +171,13 @@ def test_strided_fortran_and_read_only_input(screen):
         assert screen.check(given_rows, frozen[1:], 1)[1].tolist() == [[1], [2]]
 
 
-def test_a_row_of_zeros_is_at_right_angles_to_all_others(screen):
+@where_served("metric", ["cosine"])
+def test_a_row_of_zeros_is_at_right_angles_to_all_others(screen, metric):
     X = np.array([[0.0, 0, 0], [1, 0, 0], [-1, 0, 0], [1, 2, 0], [0, 0, 0]])
-    distances, rows = screen.check(X, X[:2], 5, "cosine")
+    distances, rows = screen.check(X, X[:2], 5, metric)
     assert rows.tolist() == [[0, 4, 1, 2, 3], [1, 3, 0, 4, 2]]
     assert distances[0].tolist() == [0, 0, 1, 1, 1]
-    assert screen.check(X[1:4], X[:1], 2, "cosine", share=0)[0].tolist() == [[1, 1]]
+    assert screen.check(X[1:4], X[:1], 2, metric, share=0)[0].tolist() == [[1, 1]]
 
 
 def test_a_radius_per_query(screen):
@@ -165,7 +185,7 @@ def test_a_radius_per_query(screen):
     assert [to_host(hits).tolist() for hits in rows] == [[0], [0, 1], [0, 1, 2], [0]]
 
 
-@pytest.mark.parametrize("metric", METRICS)
+@where_served("metric", METRICS)
 def test_within_is_search_cut_at_the_radius(screen, metric):
     X, Q = make("heavy tails", 1200, 16), make("heavy tails", 90, 16, seed=1)
     distances, rows = reference(X, metric).search(Q, len(X))
@@ -205,10 +225,8 @@ def test_results_come_back_as_the_queries_came(screen):
 )
 def test_near_ties_at_every_precision(screen, seed, n, k, grain, size, pick):
     """Rows lie on a shell around the query, apart by less than any screen can resolve."""
-    serves = {"Matmul32": 3, "float32": 3, "matmul": 3, "fused": 3}.get(screen.kind.name, 5)
-    metric = METRICS[pick % serves]
-    if screen.kind.name == "tree" and metric in ("cosine", "inner_product"):
-        metric = "euclidean"
+    served = next(case.metrics for case in CASES if case.kind is screen.kind)
+    metric = served[pick % len(served)]
     random = np.random.default_rng(seed)
     query = random.standard_normal((1, 16)) * random.choice([0, 1, 1e3])
     spoke = random.standard_normal(16)
