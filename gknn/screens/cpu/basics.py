@@ -9,6 +9,7 @@ from llvmlite import ir
 
 from gknn.screens.cpu.native.emit import F64, I8, I32, I64, Builder, Value, address, call, loop
 from gknn.screens.cpu.native.language import Vector, emitted, inlined
+from gknn.screens.cpu.native.vectors import Lanes, Step, along
 
 NONE = np.zeros(0)  # in place of an array that is not needed
 
@@ -39,18 +40,18 @@ def _prefetch(b: Builder, data: Value, n_bytes: Value) -> None:
         call(b, "llvm.prefetch.p0", ir.VoidType(), line, I32(0), I32(2), I32(1))
 
 
-@emitted(float)
-def plus(b: Builder, total: Value, term: Value) -> Value:
-    """Add to a sum that the compiler may reorder, and so vectorise. All else keeps its order."""
-    return b.fadd(total, term, flags=("reassoc", "nsz"))
+@inlined
+def dot(x: Vector, y: Vector) -> float:
+    """Return the dot product of `x` and the start of `y`, summed in whatever order is fastest."""
+    return _dot(x, y, len(x))
 
 
 @emitted(float)
-def plus_product(b: Builder, total: Value, x: Value, y: Value) -> Value:
-    """Return `plus(total, x * y)`, in one instruction where there is one."""
-    result = call(b, "llvm.fmuladd.f64", F64, x, y, total)
-    result.fastmath.update(("reassoc", "nsz"))
-    return result
+def _dot(b: Builder, x: Value, y: Value, length: Value) -> Value:
+    def add(step: Step, total: Lanes) -> tuple[Lanes]:
+        return (step.read(x).times_plus(step.read(y), total),)
+
+    return along(b, length, add, 1)[0].sum()
 
 
 @emitted(float)

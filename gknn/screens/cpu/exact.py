@@ -1,16 +1,19 @@
 """The compiled twin of the shared path: the same formulas, summed in the same way."""
 
 from collections.abc import Callable
-from functools import lru_cache, partial
+from functools import lru_cache
 from itertools import product
 from typing import Any, NamedTuple
 
 import numpy as np
+from llvmlite import ir
 
 from gknn.core import formulas as f
 from gknn.core.points import Points
-from gknn.screens.cpu.native.emit import Builder, Value, load, pick, switch
+from gknn.screens.cpu.native import emit
+from gknn.screens.cpu.native.emit import I64, Builder, Value, address, load, pick, switch
 from gknn.screens.cpu.native.language import Vector, emitted, helper, inlined, one_of
+from gknn.screens.cpu.native.vectors import Lanes, Step, along
 
 UNROLLED = 16
 LEAST_SAFE_TOTAL = f.LEAST_SAFE_TOTAL
@@ -36,6 +39,7 @@ TREE_TOTALS = _distinct_totals(_WITH_CEILINGS)
 TOTALS = _distinct_totals(_WITH_CEILINGS + _FORMULAS)  # so those of the tree come first
 FINISHES = list(dict.fromkeys(each.finish for each in _FORMULAS))
 CEILINGS = list(dict.fromkeys(each.ceiling for each in _FORMULAS if each.ceiling is not None))
+PAIR_TOTALS = _distinct_totals([*f.LENGTHS, f.INNER_PRODUCT])  # that `total_of_pair` serves
 SQUARES = TOTALS.index((f.squared_gap, False))
 PEAK = TOTALS.index((f.gap, True))  # the one total that is not a sum
 
@@ -92,14 +96,12 @@ def total_up(total: int, p: float, a: Vector, b: Vector, lanes: int, out: Vector
     for i in range(half, len(a) - half):
         out[i] = term(total, a[i], np.float64(b[i]), p)
     width -= width // 2
-    while width > (UNROLLED if lanes == 1 else 1):
+    while width > 1:
         half = width // 2
         far = out[(width - half) * lanes :]
         for i in range(half * lanes):
             out[i] = _combine(total, out[i], far[i])
         width -= half
-    if lanes == 1:
-        out[0] = _fold_few(total == PEAK, out, width)
 
 
 def emit_fold(b: Builder, is_peak: Value, terms: list[Value]) -> Value:
@@ -114,13 +116,44 @@ def emit_fold(b: Builder, is_peak: Value, terms: list[Value]) -> Value:
 
 
 @emitted(float)
-def _fold_few(b: Builder, is_peak: Value, terms: Value, count: Value) -> Value:
-    """Fold up to `UNROLLED` terms in registers."""
+def total_of_pair(
+    b: Builder, total: Value, query: Value, row: Value, width: Value, terms: Value
+) -> Value:
+    """Fold one of the `PAIR_TOTALS` over one query and one row, in the scratch array `terms`."""
 
-    def fold(n: int) -> Value:
-        return emit_fold(b, is_peak, [*map(partial(load, b, terms), range(n))])
+    def for_total(number: int) -> Value:
+        function, is_peak = TOTALS[number]
+        combine = Lanes.larger if is_peak else Lanes.__add__
 
-    return switch(b, count, range(1, UNROLLED + 1), fold)
+        def make_terms(step: Step, start: Value) -> Lanes:
+            return function(*(step.read(address(b, each, start)) for each in (query, row)), 2.0)
+
+        def read_terms(step: Step, start: Value) -> Lanes:
+            return step.read(address(b, terms, start))
+
+        def halve(count: Value, read: Callable[[Step, Value], Lanes]) -> Value:
+            half = b.lshr(count, I64(1))
+            rest = b.sub(count, half)
+
+            def write(step: Step) -> tuple[()]:
+                step.write(terms, combine(read(step, I64(0)), read(step, rest)))
+                return ()
+
+            along(b, half, write)
+            return rest
+
+        middle = b.lshr(width, I64(1))  # with an odd count, this term waits for the next round
+        Step(b, I64(0), 1).write(address(b, terms, middle), make_terms(Step(b, I64(0), 1), middle))
+        count = emit.variable(b, halve(width, make_terms))
+        with emit.while_true(b, lambda: b.icmp_signed(">", b.load(count), I64(UNROLLED))):
+            b.store(halve(b.load(count), read_terms), count)
+
+        def in_registers(n: int) -> Value:
+            return emit_fold(b, ir.IntType(1)(is_peak), [load(b, terms, i) for i in range(n)])
+
+        return switch(b, b.load(count), range(1, UNROLLED + 1), in_registers)
+
+    return switch(b, total, map(TOTALS.index, PAIR_TOTALS), for_total)
 
 
 @helper

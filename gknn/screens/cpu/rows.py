@@ -9,24 +9,26 @@ from gknn.backends import Budget, widen
 from gknn.core import formulas
 from gknn.core.points import Points
 from gknn.screens.cpu import exact
-from gknn.screens.cpu.basics import NONE, aligned, larger, plus_product
+from gknn.screens.cpu.basics import NONE, aligned
 from gknn.screens.cpu.exact import SQUARES, Formula
+from gknn.screens.cpu.native import emit
+from gknn.screens.cpu.native.emit import Builder, Value
 from gknn.screens.cpu.native.language import (
     F64_1D,
     F64_2D,
     U8_2D,
     ReadOnly,
     Vector,
+    emitted,
     helper,
     inlined,
     kernel,
-    specialised,
 )
+from gknn.screens.cpu.native.vectors import Lanes, Step, along
 from gknn.screens.space import EuclideanSpace
 from gknn.threads import run, thread_slices, worth_threads
 
 Extent = tuple[float, float]  # a squared length, and the size of the widest coordinate
-MEASURED = (*formulas.LENGTHS, formulas.INNER_PRODUCT)  # `measure` serves the totals of these
 
 
 class Rows(NamedTuple):
@@ -135,11 +137,20 @@ def reciprocal(rows: Rows, row: int) -> float:
 @inlined
 def subtract(point: Vector, factor: float, centre: Vector, scale: float, out: Vector) -> Extent:
     """Write `(point * factor - centre) * scale`, in the dtype of `out`."""
-    square = top = 0.0
-    for j in range(len(point)):
-        out[j] = gap = plus_product(-centre[j], np.float64(point[j]), factor) * scale
-        square, top = plus_product(square, gap, gap), larger(top, abs(gap))
-    return square, top
+    return _subtract(point, len(point), factor, centre, scale, out)
+
+
+@emitted(Extent)
+def _subtract(
+    b: Builder, point: Value, length: Value, factor: Value, centre: Value, scale: Value, out: Value
+) -> Value:
+    def add(step: Step, square: Lanes, top: Lanes) -> tuple[Lanes, Lanes]:
+        gap = step.read(point).times_plus(factor, -step.read(centre)) * scale
+        step.write(out, gap)
+        return gap.times_plus(gap, square), top.larger(abs(gap))
+
+    square, top = along(b, length, add, 2)
+    return emit.pack(b, square.sum(), top.max())
 
 
 @inlined
@@ -169,14 +180,18 @@ def measure(operands: Operands, q: int, row: int) -> float:
 
 @inlined
 def divide(values: Vector, length: float, out: Vector) -> None:
-    for j in range(len(values)):
-        out[j] = values[j] / length
+    _divide(values, len(values), length, out)
 
 
-_total_up = specialised(exact.total_up, [exact.numbered(each).totals[0] for each in MEASURED])
+@emitted()
+def _divide(b: Builder, values: Value, count: Value, length: Value, out: Value) -> None:
+    def write(step: Step) -> tuple[()]:
+        step.write(out, step.read(values) / length)
+        return ()
+
+    along(b, count, write)
 
 
 @helper
 def _total(values: Vector, total: int, query: Vector, terms: Vector) -> float:
-    _total_up(total, 2.0, query, values, 1, terms)
-    return terms[0]
+    return exact.total_of_pair(total, query, values, len(query), terms)

@@ -19,8 +19,8 @@ from typing import NamedTuple
 import numpy as np
 
 from gknn.core import sampling
-from gknn.screens.cpu.basics import aligned, plus_product
-from gknn.screens.cpu.native.language import F32_2D, F32_3D, F64_1D, F64_2D, Vector, inlined, kernel
+from gknn.screens.cpu.basics import aligned, dot
+from gknn.screens.cpu.native.language import F32_2D, F32_3D, F64_1D, F64_2D, Vector, kernel
 from gknn.screens.cpu.panels import GROUP, multiply, panel_columns
 from gknn.screens.cpu.rows import Rows, read_row
 from gknn.screens.space import EuclideanSpace
@@ -105,14 +105,6 @@ def find_axes(space: EuclideanSpace, threads: int) -> Axes | None:
     return axes if 1e4 * axes.slip**2 * np.median(squares) < np.median(whole) else None
 
 
-@inlined
-def _dot(a: Vector, b: Vector) -> float:
-    total = 0.0
-    for j in range(len(a)):
-        total = plus_product(total, a[j], b[j])
-    return total
-
-
 @kernel
 def _orthonormalise(rows: F64_2D) -> None:
     """Gram-Schmidt, twice over. A row that the second pass shortens is noise: it is zeroed."""
@@ -121,10 +113,10 @@ def _orthonormalise(rows: F64_2D) -> None:
         for least in (1e-200, 0.25):
             for e in range(i):
                 earlier = rows[e]
-                along = _dot(row, earlier)
+                along = dot(row, earlier)
                 for j in range(len(row)):
                     row[j] -= along * earlier[j]
-            square = _dot(row, row)
+            square = dot(row, row)
             factor = 1 / np.sqrt(square) if square > least else 0.0
             for j in range(len(row)):
                 row[j] *= factor
@@ -158,4 +150,4 @@ def _project(
                     for j in range(len(head)):
                         head[j] = products[i, j]
         for i in range(start, start + count):
-            out.tails[i] = max(out.tails[i] - _dot(out.heads[i], out.heads[i]), 0.0)
+            out.tails[i] = max(out.tails[i] - dot(out.heads[i], out.heads[i]), 0.0)

@@ -8,9 +8,12 @@ by 2-means again and again, and every row is sent down that tree.
 from typing import NamedTuple
 
 import numpy as np
+from llvmlite import ir
 
 from gknn.core import sampling
-from gknn.screens.cpu.basics import aligned, larger, plus_product
+from gknn.screens.cpu.basics import aligned, larger
+from gknn.screens.cpu.native import emit
+from gknn.screens.cpu.native.emit import F64, I64, Builder, Value
 from gknn.screens.cpu.native.language import (
     F64_1D,
     F64_2D,
@@ -18,12 +21,14 @@ from gknn.screens.cpu.native.language import (
     I64_1D,
     I64_2D,
     Vector,
+    emitted,
     helper,
     inlined,
     kernel,
     signed,
     unsigned,
 )
+from gknn.screens.cpu.native.vectors import Lanes, Step, along
 from gknn.screens.cpu.rows import Rows, read_row, reciprocal, subtract, with_values
 
 SKETCH = 32  # features in a sketch
@@ -94,7 +99,7 @@ def mark_reached(
     A height errs by less than 2^-36 of its point's Manhattan length, which for a row in the ball
     is at most 2^15 times the widest coordinate of `point` and the radius together.
     """
-    _sketch(point, clusters.signs, sketch)
+    _sketch(point, 1.0, clusters.signs, sketch)
     widest = 0.0
     for j in range(len(point)):
         widest = larger(widest, abs(point[j]))
@@ -145,30 +150,36 @@ def _descend(
 
 
 @inlined
-def _sketch(point: Vector, signs: Vector, out: Vector) -> None:
-    for j in range(len(out)):
-        out[j] = 0.0
-    for first in range(0, len(point), SKETCH):
-        for j in range(min(SKETCH, len(point) - first)):
-            out[j] += point[unsigned(first + j)] * signs[unsigned(first + j)]
+def _sketch(point: Vector, factor: float, signs: Vector, out: Vector) -> None:
+    _add_up(point, len(point), factor, signs, out)
+
+
+@emitted()
+def _add_up(
+    b: Builder, point: Value, length: Value, factor: Value, signs: Value, out: Value
+) -> None:
+    def add(step: Step, total: Lanes) -> tuple[Lanes]:
+        return (step.read(point).times_plus(step.read(signs), total),)
+
+    Step(b, I64(0), SKETCH).write(out, along(b, length, add, 1, SKETCH)[0] * factor)
 
 
 @inlined
 def _sketch_row(source: Rows, row: int, signs: Vector, out: Vector) -> None:
-    with_values(_sketch, source, row, (signs, out))
-    factor, last = reciprocal(source, row), len(signs) - 1
-    for j in range(len(out) if len(source.lengths) else 0):
-        out[j] *= factor
+    with_values(_sketch, source, row, (reciprocal(source, row), signs, out))
     if len(source.lifts):
-        out[last % SKETCH] += source.lifts[row] * signs[last]
+        out[source.n_features % SKETCH] += source.lifts[row] * signs[source.n_features]
 
 
 @inlined
 def _height(plane: Vector, sketch: Vector) -> float:
-    height = 0.0
-    for j in range(len(sketch)):
-        height = plus_product(height, plane[j], sketch[j])
-    return height - plane[SKETCH]
+    return _above(plane, sketch) - plane[SKETCH]
+
+
+@emitted(float)
+def _above(b: Builder, plane: Value, sketch: Value) -> Value:
+    whole = Step(b, I64(0), SKETCH)
+    return (whole.read(plane) * whole.read(sketch)).sum()
 
 
 @kernel
@@ -177,16 +188,18 @@ def _sketch_rows(source: Rows, picks: I64_1D, signs: F64_1D, out: F64_2D) -> Non
         _sketch_row(source, picks[i], signs, out[i])
 
 
-@helper
+@inlined
 def _mean(sketches: Vector, members: Vector, out: Vector) -> None:
-    for j in range(len(out)):
-        out[j] = 0.0
-    for member in members:
-        sketch = sketches[member]
-        for j in range(len(out)):
-            out[j] += sketch[j]
-    for j in range(len(out)):
-        out[j] /= len(members)
+    _emit_mean(sketches, members, len(members), out)
+
+
+@emitted()
+def _emit_mean(b: Builder, sketches: Value, members: Value, count: Value, out: Value) -> None:
+    total = emit.variable(b, ir.VectorType(F64, SKETCH)(None))
+    with emit.loop(b, count) as i:
+        sketch = emit.load(b, sketches, b.mul(emit.load(b, members, i), I64(SKETCH)), SKETCH)
+        b.store(b.fadd(b.load(total), sketch), total)
+    Step(b, I64(0), SKETCH).write(out, Lanes(b, b.load(total)) / b.sitofp(count, F64))
 
 
 @helper

@@ -4,11 +4,14 @@ import numpy as np
 
 from gknn.core.topk import Neighbors
 from gknn.screens.cpu import exact
-from gknn.screens.cpu.basics import plus, plus_product, prefetch
+from gknn.screens.cpu.basics import prefetch
 from gknn.screens.cpu.exact import Formula
 from gknn.screens.cpu.int8.scan import Shortlists
-from gknn.screens.cpu.int8.tiles import CHEBYSHEV, EUCLIDEAN, MANHATTAN
-from gknn.screens.cpu.native.language import F64_1D, I64_1D, Vector, inlined, kernel
+from gknn.screens.cpu.int8.tiles import CHEBYSHEV, EUCLIDEAN
+from gknn.screens.cpu.native import emit
+from gknn.screens.cpu.native.emit import Builder, Value
+from gknn.screens.cpu.native.language import F64_1D, I64_1D, Vector, emitted, inlined, kernel
+from gknn.screens.cpu.native.vectors import Lanes, Step, along
 from gknn.screens.cpu.rows import Operands, Rows, measure, reciprocal, with_values
 from gknn.screens.cpu.top_k import TopK, clear, farthest, offer, settle
 
@@ -76,10 +79,18 @@ def _at_least(norm: int, formula: Formula, rows: Rows, row: int, query: Vector) 
 
 @inlined
 def _quick_total(values: Vector, norm: int, factor: float, query: Vector) -> float:
-    squares = gaps = 0.0
-    for j in range(len(query) if norm == EUCLIDEAN else 0):
-        gap = plus_product(-query[j], np.float64(values[j]), factor)
-        squares = plus_product(squares, gap, gap)
-    for j in range(len(query) if norm == MANHATTAN else 0):
-        gaps = plus(gaps, abs(values[j] - query[j]))
-    return squares + gaps
+    return _sum_of_gaps(values, len(query), norm == EUCLIDEAN, factor, query)
+
+
+@emitted(float)
+def _sum_of_gaps(
+    b: Builder, values: Value, length: Value, squared: Value, factor: Value, query: Value
+) -> Value:
+    def emit_sum(is_squared: int) -> Value:
+        def add(step: Step, total: Lanes) -> tuple[Lanes]:
+            gap = step.read(values).times_plus(factor, -step.read(query))
+            return (gap.times_plus(gap, total) if is_squared else total + abs(gap),)
+
+        return along(b, length, add, 1)[0].sum()
+
+    return emit.switch(b, squared, (False, True), emit_sum)

@@ -7,7 +7,8 @@ import numpy as np
 from gknn.screens.cpu.basics import larger, lowest_bit, next_after, prefetch
 from gknn.screens.cpu.int8 import tiles as t
 from gknn.screens.cpu.int8.clusters import SKETCH, Clusters, mark_reached
-from gknn.screens.cpu.int8.codes import BLUR, PAD, Codes, encode_query, no_gaps, size_of
+from gknn.screens.cpu.int8.codes import BLUR, Codes
+from gknn.screens.cpu.int8.rounding import PAD, encode_query, size_of
 from gknn.screens.cpu.int8.tiles import EUCLIDEAN, group_queries, tile_rows
 from gknn.screens.cpu.native.language import (
     BOOL_2D,
@@ -28,7 +29,7 @@ from gknn.screens.cpu.native.language import (
     specialised,
     unsigned,
 )
-from gknn.screens.cpu.rows import Extent, subtract
+from gknn.screens.cpu.rows import subtract
 
 RUN_BYTES = 1 << 17  # of codes that all queries visit in turn, so that they stay in cache
 RUN_TILES = 32
@@ -95,8 +96,8 @@ class EncodedQueries(NamedTuple):
             np.empty((m, len(clusters.nodes)), bool),
             np.empty(SKETCH),
             np.empty((2, t.SLOTS), np.int32),
-            no_gaps(steps),
-            np.empty(4 * steps, np.int8),
+            np.empty(4 * steps),
+            np.zeros(4 * steps, np.int8),
             np.empty((size, tile_rows()), np.int32),
             np.empty(size, np.int64),
         )
@@ -124,7 +125,7 @@ def scan(
             mark_reached(clusters, points[q], lists.radii[q], encoded.sketch, encoded.reached[q])
         first, last = codes.zone_starts[zone], codes.zone_starts[zone + 1]
         cluster, step = codes.zone_clusters[zone], codes.tiles[first, t.STEP]
-        inner, outer = _shell(codes.tiles[first:last])
+        centre, (inner, outer) = clusters.centres[cluster], _shell(codes.tiles[first:last])
         n_encoded, reached = 0, encoded.reached[:, clusters.leaves[cluster]]
         for q in range(len(points)):
             is_due = (
@@ -133,10 +134,12 @@ def scan(
                 else reached[q] & (own_clusters[q] != cluster)
             )
             if is_due and lists.radii[q] >= 0:
-                extent = subtract(points[q], 1.0, clusters.centres[cluster], 1.0, encoded.gaps)
+                extent = subtract(points[q], 1.0, centre, 1.0, encoded.gaps)
                 if _touches(size_of(norm, extent), lists.radii[q], inner, outer):
-                    _encode(norm, extent, step, encoded, n_encoded)
-                    _assign(encoded, n_encoded, q, lists.radii[q], group_queries())
+                    group, i = divmod(n_encoded, group_queries())
+                    own = encoded.facts[group, :, i]
+                    encode_query(norm, points[q], centre, extent, step, encoded.raw, own)
+                    _assign(encoded, group, i, q, lists.radii[q])
                     n_encoded += 1
 
         if not n_encoded:
@@ -221,20 +224,13 @@ def _shell(tiles: Vector) -> tuple[float, float]:
 
 
 @inlined
-def _encode(norm: int, extent: Extent, step: float, encoded: EncodedQueries, place: int) -> None:
-    group, i = divmod(place, group_queries())
-    encode_query(norm, encoded.gaps, extent, step, encoded.raw, encoded.facts[group, :, i])
-    words, out = encoded.raw.view(np.int32), encoded.words[group]
+def _assign(encoded: EncodedQueries, group: int, i: int, q: int, radius: float) -> None:
+    """Give the query that has just been encoded place `i` of `group`, which is now the last."""
+    words, out, facts = encoded.raw.view(np.int32), encoded.words[group], encoded.facts[group]
     for j in range(len(words)):
         out[j, i] = words[j]
-
-
-@inlined
-def _assign(encoded: EncodedQueries, place: int, q: int, radius: float, group_size: int) -> None:
-    group, i = divmod(place, group_size)
-    facts = encoded.facts[group]
     encoded.indices[group, i], facts[t.RADIUS, i] = q, radius + facts[t.QUERY_ERROR, i]
-    for empty in range(i + 1, group_size):
+    for empty in range(i + 1, group_queries()):
         _dismiss(facts, empty)
 
 

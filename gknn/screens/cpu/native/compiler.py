@@ -26,8 +26,6 @@ from gknn.screens.cpu.native import emit, entry, language, target
 from gknn.screens.cpu.native.emit import Builder, Value
 from gknn.screens.cpu.native.isa import InstructionSet
 
-RESULTS: dict[type | None, Any] = {None: types.none, int: types.int64, float: types.float64}
-
 _shared = AOTCPUCodegen("gknn").create_library("gknn")
 
 
@@ -104,13 +102,14 @@ def _lower_constant(value: Any, context: Any, b: Builder, signature: Any, _: Any
     return context.get_constant_generic(b, signature.return_type, value)
 
 
-def _type_emitter(returns: type | None, _: Any, kinds: list[Any]) -> Any:
+def _type_emitter(returns: Any, _: Any, kinds: list[Any]) -> Any:
     def widened(kind: Any) -> Any:
         if isinstance(kind, types.Integer):
             return types.int64
         return types.float64 if isinstance(kind, types.Float) else kind
 
-    return RESULTS[returns](*map(widened, kinds))
+    result = types.none if returns is None else entry.numba_type(returns)
+    return result(*map(widened, kinds))
 
 
 def _lower_emitter(function: Any, context: Any, b: Builder, signature: Any, values: Any) -> Value:

@@ -30,18 +30,25 @@ def variable(b: Builder, value: Value) -> Value:
 
 
 @contextmanager
-def loop(b: Builder, stop: Value, step: int = 1) -> Iterator[Value]:
-    """Emit `for i in range(0, stop, step)` around what is emitted in this context."""
-    counter = variable(b, I64(0))
+def while_true(b: Builder, condition: Callable[[], Value]) -> Iterator[None]:
+    """Emit `while condition()` around what is emitted in this context."""
     test, body, end = (b.append_basic_block() for _ in range(3))
     b.branch(test)
     b.position_at_end(test)
-    b.cbranch(b.icmp_signed("<", i := b.load(counter), stop), body, end)
+    b.cbranch(condition(), body, end)
     b.position_at_end(body)
-    yield i
-    b.store(b.add(i, I64(step), flags=["nsw"]), counter)
+    yield
     b.branch(test)
     b.position_at_end(end)
+
+
+@contextmanager
+def loop(b: Builder, stop: Value, step: int = 1) -> Iterator[Value]:
+    """Emit `for i in range(0, stop, step)` around what is emitted in this context."""
+    counter = variable(b, I64(0))
+    with while_true(b, lambda: b.icmp_signed("<", b.load(counter), stop)):
+        yield (i := b.load(counter))
+        b.store(b.add(i, I64(step), flags=["nsw"]), counter)
 
 
 def switch(b: Builder, value: Value, cases: Iterable[int], emit: Callable[[int], Value]) -> Value:
@@ -66,6 +73,14 @@ def splat(b: Builder, value: Value, lanes: int) -> Value:
     empty = ir.VectorType(value.type, lanes)(ir.Undefined)
     first = b.insert_element(empty, value, I32(0))
     return b.shuffle_vector(first, empty, ir.VectorType(I32, lanes)([0] * lanes))
+
+
+def pack(b: Builder, *values: Value) -> Value:
+    """Emit a tuple of `values`, which are of one type."""
+    packed = ir.ArrayType(values[0].type, len(values))(ir.Undefined)
+    for i, value in enumerate(values):
+        packed = b.insert_value(packed, value, i)
+    return packed
 
 
 def pick(b: Builder, sign: str, x: Value, y: Value) -> Value:

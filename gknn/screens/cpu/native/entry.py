@@ -20,14 +20,15 @@ EQUAL = 2  # Py_EQ
 def argument_types(function: Callable[..., Any]) -> dict[str, Any]:
     """Return Numba's type for each annotated parameter, or for each field of a named tuple."""
     hints = get_type_hints(function, include_extras=True)
-    return {name: _numba_type(hint) for name, hint in hints.items() if name != "return"}
+    return {name: numba_type(hint) for name, hint in hints.items() if name != "return"}
 
 
-def _numba_type(hint: Any) -> Any:
+def numba_type(hint: Any) -> Any:
+    """Return what Numba calls the type that an annotation names."""
     if hint in SCALARS:
         return SCALARS[hint]
     if get_origin(hint) is tuple:
-        return types.BaseTuple.from_types([*map(_numba_type, get_args(hint))])
+        return types.BaseTuple.from_types([*map(numba_type, get_args(hint))])
     if hasattr(hint, "_fields"):
         return types.BaseTuple.from_types([*argument_types(hint).values()], hint)
     _, dtype, n_axes, *notes = get_args(hint)

@@ -50,7 +50,7 @@ class Switch(NamedTuple):
 KERNELS: dict[str, Callable[..., Any]] = {}  # by the name of their entry point
 HELPERS: dict[Callable[..., Any], bool] = {}  # whether each is always inlined
 CONSTANTS: list[Callable[[], Any]] = []
-EMITTERS: dict[Callable[..., Any], type | None] = {}  # the type that each returns
+EMITTERS: dict[Callable[..., Any], Any] = {}  # the type that each returns
 SWITCHES: dict[Callable[..., Any], Switch] = {}
 
 
@@ -87,7 +87,7 @@ def constant(function: Callable[[], T]) -> Callable[[], T]:
     return function
 
 
-def emitted(returns: type | None = None) -> Callable[[Callable[..., Any]], Any]:
+def emitted(returns: Any = None) -> Callable[[Callable[..., Any]], Any]:
     """Let kernels call a function that writes LLVM's instructions itself; see `emit`.
 
     It is handed a builder and then the caller's arguments: integers as int64, floats as float64,
