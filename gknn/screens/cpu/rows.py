@@ -69,11 +69,18 @@ class Operands(NamedTuple):
     formula: Formula
     rows: Rows
     queries: Queries
-    scratch: F64_2D  # (2, n_features)
+    scratch: F64_2D
 
     @classmethod
     def of(cls, formula: Formula, rows: Rows, queries: Queries) -> "Operands":
-        return cls(formula, rows, queries, np.empty((2, rows.n_features)))
+        return cls(formula, rows, queries, scratch_for(rows.n_features))
+
+
+def scratch_for(n_features: int) -> Vector:
+    """Return an array to `measure` in, or else to find the `length_of` rows in."""
+    scratch = aligned((2, -(-n_features // 8) * 8), np.float64)
+    scratch[1] = 0
+    return scratch
 
 
 def space_of(points: Points, budget: Budget) -> tuple[EuclideanSpace, Rows]:
@@ -92,9 +99,9 @@ def learn_lengths(points: Points, budget: Budget) -> None:
     lengths = np.empty(len(points))
 
     def measure_some(some: slice) -> None:
-        scratch = aligned((2, points.n_features), np.float64)
-        scratch[1] = 0
-        _measure_lengths(Rows.of(points.values[some]), scratch, lengths[some])
+        _measure_lengths(
+            Rows.of(points.values[some]), scratch_for(points.n_features), lengths[some]
+        )
 
     threads = worth_threads(points.values.size * 3e-10, budget.threads)
     run(measure_some, thread_slices(len(points), (1 << 20) / points.n_features, threads), threads)
@@ -109,7 +116,7 @@ def _measure_lengths(rows: Rows, scratch: F64_2D, lengths: F64_1D) -> None:
 
 @inlined
 def length_of(values: Vector, scratch: Vector) -> float:
-    """Return a row's Euclidean length. `scratch` is (2, n_features), and ends with zeros."""
+    """Return a row's Euclidean length. That is its distance from the zeros in `scratch`."""
     return np.sqrt(_total(values, SQUARES, scratch[1], scratch[0]))
 
 
@@ -167,7 +174,7 @@ def read_row(rows: Rows, row: int, centre: Vector, scale: float, out: Vector) ->
 def measure(operands: Operands, q: int, row: int) -> float:
     """Return the defined distance of a pair."""
     formula, rows, queries, scratch = operands
-    query, terms, unit_row = queries.values[q], scratch[0], scratch[1]
+    query, terms, unit_row = queries.values[q], scratch[0], scratch[1, : rows.n_features]
     if not len(rows.lengths):
         total = with_values(_total, rows, row, (formula.totals[0], query, terms))
         if formula.extreme and total < exact.LEAST_SAFE_TOTAL:
@@ -194,4 +201,4 @@ def _divide(b: Builder, values: Value, count: Value, length: Value, out: Value) 
 
 @helper
 def _total(values: Vector, total: int, query: Vector, terms: Vector) -> float:
-    return exact.total_of_pair(total, query, values, len(query), terms)
+    return exact.total_of_pair(total, query, values, len(values), terms)

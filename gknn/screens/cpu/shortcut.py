@@ -8,9 +8,9 @@ from gknn.backends import Array
 from gknn.core.checks import ORDINARY
 from gknn.core.points import Points
 from gknn.core.topk import Neighbors
-from gknn.screens.cpu.basics import NONE, aligned
+from gknn.screens.cpu.basics import NONE
 from gknn.screens.cpu.native.language import F64_1D, F64_2D, kernel
-from gknn.screens.cpu.rows import Queries, divide, length_of
+from gknn.screens.cpu.rows import Queries, divide, length_of, scratch_for
 
 SMALLEST, LARGEST = ORDINARY
 
@@ -26,8 +26,7 @@ class Shortcut:
     ) -> None:
         lengths = np.empty(m) if points.metric.unit else NONE
         self._queries = Queries(np.zeros((m, points.n_features)), lengths)
-        self._scratch = aligned((2, points.n_features), np.float64)
-        self._scratch[1] = 0
+        self._scratch = scratch_for(points.n_features)
         self._shape, self._answer = (m, k), prepare(self._queries)
 
     def __call__(self, Q: Array) -> Neighbors | None:
