@@ -19,8 +19,8 @@ _HOMES = {
     "RadiusNeighborsTransformer": "estimators",
     "kneighbors_graph": "estimators",
     "radius_neighbors_graph": "estimators",
-    "save": "tables.models",
-    "load": "tables.models",
+    "save": "model.files",
+    "load": "model.files",
 }
 _MODULES = ("plot", "dask", "progress")
 __all__ = list(_HOMES)

@@ -36,7 +36,7 @@ def _classroom(args: Namespace) -> list[str]:
     model = gknn.KNeighborsClassifier(K, backend=args.backend).fit(X, y)
     vote = model.vote([QUERY])
     voters = zip(vote.rows[0], vote.distances[0], strict=True)
-    rows = [[tuple(X[row].tolist()), y[row], f"{distance:.2f}"] for row, distance in voters]
+    rows = [[tuple(X[i].tolist()), y[i], f"{distance:.2f}"] for i, distance in voters]
     votes = dict(zip(model.classes_, (vote.shares[0] * K).round().astype(int), strict=True))
     winner = vote.labels[0]
     leaders = " and ".join(name for name, n in votes.items() if n == votes[winner])
@@ -65,8 +65,8 @@ def _classroom(args: Namespace) -> list[str]:
 def _digits(args: Namespace) -> list[str]:
     from sklearn.datasets import load_digits
 
-    cells = np.column_stack(load_digits(return_X_y=True))
-    digits = Table("scikit-learn's digits", cells, np.arange(1, len(cells) + 1))
+    rows = np.column_stack(load_digits(return_X_y=True))
+    digits = Table("scikit-learn's digits", rows, np.arange(1, len(rows) + 1))
     options = build_parser().parse_args(["evaluate", digits.source, "--backend", args.backend])
     labelled = Labelled(digits, digits, digits.width - 1, inside=True)
     data = prepare(labelled, Choices(), hold_out=(options.test_size, args.seed))

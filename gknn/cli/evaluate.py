@@ -4,12 +4,12 @@ from argparse import Namespace
 from collections import Counter
 from typing import Any
 
-import numpy as np
-
 from gknn import backends
 from gknn.cli import files, training
 from gknn.cli.console import Fields, fields, show, table, working
-from gknn.tables.dataset import Dataset, prepare
+from gknn.model.model import Model
+from gknn.model.settings import Rule
+from gknn.tables.dataset import Dataset, Samples, prepare
 from gknn.tables.table import counted, shortened
 
 _WIDEST_TABLE = 30  # classes; with more, the commonest mistakes are listed instead
@@ -33,10 +33,10 @@ def evaluate(args: Namespace, data: Dataset) -> tuple[dict[str, Any], list[str]]
     """Return the summary and the report."""
     assert data.test is not None
     k = training.choose_k(args, data)
+    model, rule = training.fit(args, data, k)
     score = _score_numbers if data.classes is None else _score_classes
-    model = training.fit(args, data, k)
     with working("Testing", len(data.test.y)) as work:
-        scores, outcome, details = score(model, data.test.X, data.test.y, data.classes)
+        scores, outcome, details = score(model, rule, data.test, data.classes)
     read, what_was_read = files.describe(data)
     settings, model_line = training.describe(args, data, k)
     search, search_line = work.describe(backends.select(args.backend).name)
@@ -44,8 +44,8 @@ def evaluate(args: Namespace, data: Dataset) -> tuple[dict[str, Any], list[str]]
     return summary, fields([*what_was_read, model_line, search_line, *outcome]) + details
 
 
-def _score_numbers(model: Any, X: np.ndarray, y: np.ndarray, _: Any) -> Scored:
-    r2, error = training.regression_scores(y, model.predict(X))
+def _score_numbers(model: Model, rule: Rule, test: Samples, _: Any) -> Scored:
+    r2, error = training.regression_scores(test.y, backends.to_host(model.predict(test.X, rule)))
     outcome = [
         ("R²", "undefined: the test rows all have one value" if r2 is None else f"{r2:.4f}"),
         ("Error", f"{error:.6g} (mean absolute error)"),
@@ -53,19 +53,20 @@ def _score_numbers(model: Any, X: np.ndarray, y: np.ndarray, _: Any) -> Scored:
     return {"r2": r2, "mae": error}, outcome, []
 
 
-def _score_classes(model: Any, X: np.ndarray, y: np.ndarray, classes: Any) -> Scored:
-    vote = model.vote(X)
-    right, ties = int((vote.labels == y).sum()), int(vote.tied.sum())
-    rule = "the first tied class" if model.tie_break == "label" else "the nearest tied class"
+def _score_classes(model: Model, rule: Rule, test: Samples, classes: Any) -> Scored:
+    codes, tied = model.poll(test.X, rule, model.targets.elect)
+    y, predicted = test.y, model.targets.decode([backends.to_host(codes[0])])
+    right, ties = int((predicted == y).sum()), int(tied.sum())
+    winner = "the first tied class" if rule.tie_break == "label" else "the nearest tied class"
     scores: dict[str, Any] = {"accuracy": right / len(y), "ties": ties}
     outcome = [
-        ("Ties", counted(ties, "tied vote") + (f", won by {rule}" if ties else "")),
+        ("Ties", counted(ties, "tied vote") + (f", won by {winner}" if ties else "")),
         ("Accuracy", f"{100 * right / len(y):.2f} % ({right:,} of {len(y):,})"),
     ]
-    counts = Counter(zip(y.tolist(), vote.labels.tolist(), strict=True))
-    names, codes = [shortened(name, 24) for name in classes], range(len(classes))
+    counts = Counter(zip(y.tolist(), predicted.tolist(), strict=True))
+    names, every = [shortened(name, 24) for name in classes], range(len(classes))
     if len(classes) <= _WIDEST_TABLE:
-        scores["confusion"] = [[counts[actual, guess] for guess in codes] for actual in codes]
+        scores["confusion"] = [[counts[actual, guess] for guess in every] for actual in every]
         rows = [[name, *row] for name, row in zip(names, scores["confusion"], strict=True)]
         return scores, outcome, ["", *table([["actual \\ predicted", *names], *rows])]
     mistakes = [[names[a], names[p], n] for (a, p), n in counts.most_common() if a != p][:10]

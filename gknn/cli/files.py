@@ -43,8 +43,8 @@ def check_output(output: str | None, *inputs: str | None) -> None:
 
 def describe(data: Dataset) -> tuple[dict[str, Any], Fields]:
     """Say what was read, for JSON and for people."""
-    parts = [data.train] if data.test is None else [data.train, data.test]
-    y = np.concatenate([part.y for part in parts])
+    splits = [data.train] if data.test is None else [data.train, data.test]
+    y = np.concatenate([split.y for split in splits])
     names = [feature.name for feature in data.columns.features]
     rows = counted(len(y), "row")
     if data.test is not None:

@@ -6,18 +6,16 @@ import numpy as np
 
 from gknn.cli import files, training
 from gknn.cli.console import fields, show
-from gknn.estimators.state import pack
+from gknn.model.state import pack
 from gknn.tables.dataset import prepare
-from gknn.tables.models import Contents
 
 
 def run(args: Namespace) -> None:
     files.check_output(args.output, args.data, args.labels)
     data = prepare(*files.read_data(args))
     k = training.choose_k(args, data)
-    contents = Contents.of(training.fit(args, data, k))
-    contents.columns, contents.arrays["file_rows"] = data.columns, data.train.rows
-    contents.arrays.pop("unscaled_rows", None)  # only partial_fit reads them; the table has them
+    contents = training.contents(args, data, k)
+    contents.columns, contents.arrays["file_rows"] = data.columns, data.train.row_numbers
     if data.classes is not None:
         contents.arrays["classes_0"] = np.array(data.classes)  # it was fitted on their positions
     if data.columns.named:

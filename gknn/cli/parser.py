@@ -50,7 +50,8 @@ _EXAMPLES = {
 class _Parser(argparse.ArgumentParser):
     def __init__(self, *args: Any, **options: Any) -> None:
         super().__init__(*args, **options)
-        # Left to itself, argparse may take values such as -1,2,3 and -1e-3 for options.
+        # Left to itself, argparse may take values such as -1,2,3 and -1e-3 for options. It has no
+        # public setting for that, so a test fails if this name changes.
         self._negative_number_matcher = re.compile(r"-\.?\d")
 
     def error(self, message: str) -> NoReturn:
@@ -86,7 +87,7 @@ def build_parser() -> argparse.ArgumentParser:
     )
     either.add_argument(
         "--test-size",
-        type=_share,
+        type=_fraction,
         default=0.1,
         metavar="SHARE",
         help="or hold out this share of DATA (0.1)",
@@ -237,13 +238,13 @@ def _count_or_auto(text: str) -> int | None:
     return None if text.lower() == "auto" else _whole(1, ", or auto")(text)
 
 
-def _share(text: str) -> float:
+def _fraction(text: str) -> float:
     try:
-        share = float(text.removesuffix("%")) / (100 if text.endswith("%") else 1)
+        fraction = float(text.removesuffix("%")) / (100 if text.endswith("%") else 1)
     except ValueError:
-        share = 0
-    if not 0 < share < 1:
+        fraction = 0
+    if not 0 < fraction < 1:
         raise argparse.ArgumentTypeError(
             f"takes a share between 0 and 1, such as 0.2, not {text!r}"
         )
-    return share
+    return fraction

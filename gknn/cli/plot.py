@@ -38,7 +38,7 @@ def run(args: Namespace) -> None:
                 f"{listing(names)}. Pick two with --features."
             )
         k = training.choose_k(args, data)
-        model = training.fit(args, data, k)
+        model = training.contents(args, data, k).build(args.backend)
         report.append(training.describe(args, data, k)[1])
     if args.regions:
         ax = gknn.plot.regions(model, X, y, **words)

@@ -13,18 +13,20 @@ import numpy as np
 import pyarrow as pa
 
 from gknn import backends
+from gknn.backends import to_host
 from gknn.cli import files
-from gknn.cli.answers import Answer, asker
 from gknn.cli.console import aside, fields, printable, show, working
+from gknn.core.topk import Found
+from gknn.model.classification import Classification
+from gknn.model.files import Contents
 from gknn.tables.columns import Columns, Feature, tally_notes
 from gknn.tables.header import distinct_names
-from gknn.tables.models import Contents
 from gknn.tables.queries import read_queries
 from gknn.tables.table import counted
 from gknn.tables.writers import Sink, write_csv, write_file
 from gknn.threads import slices
 
-_MOST_CELLS = 1 << 22  # of features and results, for one batch
+_MOST_VALUES = 1 << 22  # of features and results, for one batch
 Column = tuple[str, Any]
 
 
@@ -80,25 +82,30 @@ class _Job:
         self.tally: Counter = Counter()
         saved = Contents.read(args.model)
         _check_model(saved, args)
-        self.model = asker(saved, args.backend)
-        width = self.model.index.n_features
+        saved.arrays.pop("unscaled_rows", None)  # only adding rows needs them
+        self.model, self.rule = saved.predictor(args.backend)
+        targets, width = self.model.targets, self.model.training.shape[1]
         with suppress(OSError):  # at a guess, eight bytes for each value
-            self.model.index.expect(os.path.getsize(args.queries) // (8 * width))
-        self.labels = pa.array(self.model.labels, pa.string())
+            self.model.training.built.index.expect(os.path.getsize(args.queries) // (8 * width))
+        self.k = 1 if self.rule.by_radius else self.rule.n_neighbors
+        self.classes: list[str] = []  # none for regression
+        if isinstance(targets, Classification):
+            self.classes = list(map(str, targets.outputs[0].classes))
+            outliers = [str(label) for label in targets.outlier_labels or ()]
+            self.labels = pa.array(self.classes + outliers, pa.string())
         names, self.file_rows = saved.arrays.get("feature_names"), saved.arrays.get("file_rows")
         self.columns = saved.columns or _plain_columns(names, width)
 
     def results(self) -> Iterator[pa.Table]:
         for ids, X in _one_ahead(self._queries()):
             self.n_rows += len(X)
-            answer = self.model.ask(X) if len(X) else self.model.no_answer()
-            names, columns = zip(*ids, *self._columns(answer), strict=True)
+            names, columns = zip(*ids, *self._columns(X), strict=True)
             yield pa.table(list(columns), names=list(distinct_names(names)))
 
     def _queries(self) -> Iterator[tuple[list[Column], np.ndarray]]:
         """Yield, batch by batch, the id column if there is one, and the encoded features."""
-        args, model, found = self.args, self.model, None
-        cells = model.index.n_features + args.proba * len(model.labels) + 2 * model.k
+        args, found = self.args, None
+        row_size = self.model.training.shape[1] + args.proba * len(self.classes) + 2 * self.k
         for batch in read_queries(args.queries, self.columns, files.reading(args)):
             self.notes += [note for note in batch.notes if note not in self.notes]
             if not batch.width:  # not even a header
@@ -109,29 +116,42 @@ class _Job:
                 if self.columns.named and batch.header is None:
                     self.notes.append("The queries have no header: columns are matched in order.")
             positions, _, row_id = found
-            parts = slices(len(batch), _MOST_CELLS / cells)
-            pieces = (batch.take(np.arange(part.start, part.stop)) for part in parts)
-            for table in pieces if len(parts) > 1 else [batch]:
+            cuts = slices(len(batch), _MOST_VALUES / row_size)
+            pieces = (batch.take(np.arange(cut.start, cut.stop)) for cut in cuts)
+            for table in pieces if len(cuts) > 1 else [batch]:
                 ids = []
                 if row_id is not None:
                     name = table.header[row_id] if table.header else ""
                     ids.append((name or "id", table.column(row_id)))
                 yield ids, self.columns.encode(table, positions, self.tally)
 
-    def _columns(self, answer: Answer) -> Iterator[Column]:
-        if self.model.labels:
-            positions = answer.values.astype(np.int32)
-            yield "prediction", pa.DictionaryArray.from_arrays(positions, self.labels)
-        else:
-            yield "prediction", answer.values
+    def _columns(self, X: np.ndarray) -> Iterator[Column]:
+        predicted, probabilities, found = self._answer(X)
+        if self.classes:
+            predicted = pa.DictionaryArray.from_arrays(predicted.astype(np.int32), self.labels)
+        yield "prediction", predicted
         if self.args.proba:
-            for label, shares in zip(self.model.labels, answer.shares().T, strict=False):
-                yield f"proba_{label}", shares
+            for label, column in zip(self.classes, probabilities.T, strict=True):
+                yield f"proba_{label}", column
         if self.args.neighbors:
-            rows = answer.rows + 1 if self.file_rows is None else self.file_rows[answer.rows]
-            for j in range(self.model.k):
-                yield f"neighbor_{j + 1}", rows[:, j]
-                yield f"distance_{j + 1}", answer.distances[:, j]
+            distances, indices = map(to_host, found)
+            row_numbers = indices + 1 if self.file_rows is None else self.file_rows[indices]
+            for j in range(self.k):
+                yield f"neighbor_{j + 1}", row_numbers[:, j]
+                yield f"distance_{j + 1}", distances[:, j]
+
+    def _answer(self, X: np.ndarray) -> tuple[np.ndarray, Any, Any]:
+        """Return the values or the labels' codes; any probabilities; and the k voters, if any."""
+        model, rule = self.model, self.rule
+        if not len(X):
+            return np.zeros(0), np.zeros((0, len(self.classes))), Found.empty(0, self.k, np)
+        found = X if rule.by_radius else model.voters(X, rule)
+        if not self.classes:
+            return to_host(model.predict(found, rule)).ravel(), None, found
+        codes = to_host(model.poll(found, rule, model.targets.elect)[0][0])
+        if not self.args.proba:
+            return codes, None, found
+        return codes, to_host(model.poll(found, rule, model.targets.predict_proba)[0]), found
 
 
 def _one_ahead(items: Iterator[Any]) -> Iterator[Any]:

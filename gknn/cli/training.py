@@ -1,4 +1,4 @@
-"""From the options to a fitted estimator."""
+"""From the options to a fitted model."""
 
 from argparse import Namespace
 from dataclasses import dataclass
@@ -6,10 +6,14 @@ from typing import Any
 
 import numpy as np
 
-import gknn
+from gknn.backends import to_host
 from gknn.cli.console import working
-from gknn.core import scaling, vote
 from gknn.core.metrics import ALIASES, METRICS
+from gknn.model.classification import Classification
+from gknn.model.files import Contents
+from gknn.model.model import Model
+from gknn.model.regression import Regression
+from gknn.model.settings import Rule, Settings
 from gknn.tables.dataset import Dataset
 from gknn.tables.table import counted
 
@@ -19,6 +23,10 @@ _SCALED_METRICS = {
     *("euclidean", "sqeuclidean", "manhattan", "chebyshev", "minkowski"),
     *("nan_euclidean", "seuclidean", "mahalanobis"),
 }
+# The estimators' parameters that have no option. A model file lists them too.
+_DEFAULTS = {"algorithm": "auto", "leaf_size": 30, "p": 2, "temperature": 1.0}
+_UNSET = ("memory_limit", "metric_params", "n_jobs")
+_REPORTED: tuple[str, ...] = ("metric", "weights", "scale", "tie_break")
 
 
 @dataclass(frozen=True)
@@ -37,18 +45,37 @@ class Scores:
         return int(np.argmax(self.values)) + 1
 
 
-def parameters(args: Namespace, data: Dataset) -> dict[str, Any]:
-    """Return the estimator's parameters, apart from k."""
+def parameters(args: Namespace, data: Dataset, k: int | None) -> dict[str, Any]:
+    """Return the parameters of the estimator that the options describe."""
     is_about_gaps = ALIASES.get(args.metric, args.metric) in _SCALED_METRICS
     automatic = "minmax" if is_about_gaps and not data.columns.is_array else "none"
     scale = automatic if args.scale == "auto" else args.scale
     _check_options(args.metric, args.weights, scale)
-    return {
-        "metric": args.metric,
-        "weights": args.weights,
-        "scale": None if scale == "none" else scale,
-        "backend": args.backend,
-    } | ({} if data.classes is None else {"tie_break": args.tie_break})
+    given = {"n_neighbors": k, "scale": None if scale == "none" else scale}
+    given |= {"metric": args.metric, "weights": args.weights, "backend": args.backend}
+    if data.classes is not None:
+        given |= {"tie_break": args.tie_break, "class_weight": None}
+    return _DEFAULTS | dict.fromkeys(_UNSET) | given
+
+
+def fit(args: Namespace, data: Dataset, k: int) -> tuple[Model, Rule]:
+    """Fit on the training rows. The one-hot columns stay 0 and 1, whatever the scaling."""
+    if k > len(data.train.y):
+        rows = counted(len(data.train.y), "training row")
+        raise ValueError(f"Cannot pick k = {k} neighbours from {rows}. Pass a smaller -k.")
+    given, one_hot = parameters(args, data, k), data.columns.one_hot
+    if given["scale"] != "minmax" and one_hot.any():
+        given["plain_columns"] = one_hot
+    task = Regression if data.classes is None else Classification
+    return Model.fit(Settings.of(given), data.train.X, task, data.train.y), Rule.of(given)
+
+
+def contents(args: Namespace, data: Dataset, k: int) -> Contents:
+    """Fit, and return the model as a file holds it."""
+    arrays = fit(args, data, k)[0].arrays()
+    arrays.pop("unscaled_rows", None)  # only partial_fit reads them, and the table has them
+    kind = "KNeighborsRegressor" if data.classes is None else "KNeighborsClassifier"
+    return Contents(kind, dict(sorted(parameters(args, data, k).items())), arrays)
 
 
 def leave_one_out(args: Namespace, data: Dataset, most: int | None = None) -> Scores:
@@ -56,25 +83,17 @@ def leave_one_out(args: Namespace, data: Dataset, most: int | None = None) -> Sc
     y = data.train.y
     if len(y) < 2:
         raise ValueError("Choosing k takes at least 2 training rows.")
+    if data.classes is None and not np.ptp(y):
+        raise ValueError(f"Every training row has the value {y[0]:g}, so any k is as good.")
     ks = range(1, min(most or MOST_K, len(y) - 1) + 1)
     with working("Choosing k", len(y)):
-        if data.classes is not None:
-            search = _fitted(gknn.KNeighborsClassifierCV(ks, **parameters(args, data)), data)
-            return Scores(search.cv_results_["mean_test_score"].tolist())
-        if not np.ptp(y):
-            raise ValueError(f"Every training row has the value {y[0]:g}, so any k is as good.")
-        distances, rows = fit(args, data, ks[-1]).kneighbors()
-    means = (vote.average(y[rows[:, :k]], vote.weigh(distances[:, :k], args.weights)) for k in ks)
-    r2, errors = zip(*(regression_scores(y, predicted) for predicted in means), strict=True)
+        model, rule = fit(args, data, ks[-1])
+        voters = model.voters(None, rule)
+    predictions = (to_host(model.predict(voters, rule._replace(n_neighbors=k))) for k in ks)
+    if data.classes is not None:
+        return Scores([float(np.mean(predicted == y)) for predicted in predictions])
+    r2, errors = zip(*(regression_scores(y, predicted) for predicted in predictions), strict=True)
     return Scores(list(r2), list(errors))
-
-
-def fit(args: Namespace, data: Dataset, k: int) -> Any:
-    if k > len(data.train.y):
-        rows = counted(len(data.train.y), "training row")
-        raise ValueError(f"Cannot pick k = {k} neighbours from {rows}. Pass a smaller -k.")
-    kind = gknn.KNeighborsRegressor if data.classes is None else gknn.KNeighborsClassifier
-    return _fitted(kind(k, **parameters(args, data)), data)
 
 
 def choose_k(args: Namespace, data: Dataset) -> int:
@@ -85,8 +104,8 @@ def describe(
     args: Namespace, data: Dataset, k: int | None
 ) -> tuple[dict[str, Any], tuple[str, str]]:
     """Say what the model is, for JSON and for people."""
-    chosen = parameters(args, data)
-    del chosen["backend"]
+    given = parameters(args, data, k)
+    chosen = {name: given[name] for name in _REPORTED if name in given}
     scale = chosen["scale"] or "no"
     text = f"{chosen['metric']} distance, {chosen['weights']} weights, {scale} scaling"
     if k is not None:
@@ -101,18 +120,8 @@ def regression_scores(actual: np.ndarray, predicted: np.ndarray) -> tuple[float 
     return r2, float(np.abs(errors).mean())
 
 
-def _fitted(model: Any, data: Dataset) -> Any:
-    """Fit `model`, with a scaling that leaves the one-hot columns as 0 and 1."""
-    X, y, method, one_hot = data.train.X, data.train.y, model.scale, data.columns.one_hot
-    if method in (None, "minmax") or not one_hot.any():
-        return model.fit(X, y)
-    learned = scaling.learn(method, lambda task: [task(X)]).leaving(one_hot)
-    state = model.set_params(scale=None).fit(learned.apply(X), y).export_state()
-    return model.set_params(scale=method).restore_state(state | learned.arrays())
-
-
 def _check_options(metric: str, weights: str, scale: str) -> None:
-    """Refuse what the estimator would, but with advice that a command can follow."""
+    """Refuse what the model would, but with advice that a command can follow."""
     names = sorted(METRICS.keys() - {"pyfunc"})
     if ALIASES.get(metric, metric) not in names:
         raise ValueError(f"Unknown metric {metric!r}. --metric takes {', '.join(names)}.")

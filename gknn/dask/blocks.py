@@ -18,13 +18,13 @@ from gknn.dask import frames
 from gknn.dask.cluster import start
 from gknn.threads import slices
 
-CELLS = 1 << 20  # in a block cut from an array in memory, which travels in the graph
+BLOCK_SIZE = 1 << 20  # values in a block cut from an array in memory, which travels in the graph
 
 
 class Blocks:
     """The rows of a Dask array, data frame or series, or of any of those in memory."""
 
-    def __init__(self, data: Any, name: str, result_cells: int = 1, optimize: bool = True) -> None:
+    def __init__(self, data: Any, name: str, result_size: int = 1, optimize: bool = True) -> None:
         self.data, self.is_lazy = data, dask.is_dask_collection(data)
         self.is_frame = self.is_lazy and hasattr(data, "divisions")
         self.columns = list(data.columns) if hasattr(data, "columns") else None
@@ -40,8 +40,8 @@ class Blocks:
             rows = canonical(data) if is_sparse(data) else to_host(as_array(data))
             if not rows.ndim or not rows.shape[0]:
                 raise ValueError(f"{name} must have rows, but its shape is {rows.shape}.")
-            cells = max(row_cells(rows) if rows.ndim > 1 else 1, result_cells)
-            cuts = slices(rows.shape[0], CELLS / cells)
+            row_size = max(row_cells(rows) if rows.ndim > 1 else 1, result_size)
+            cuts = slices(rows.shape[0], BLOCK_SIZE / row_size)
             self.pieces = [delayed(rows[cut].copy(), traverse=False) for cut in cuts]
             self.lengths = [cut.stop - cut.start for cut in cuts]
 

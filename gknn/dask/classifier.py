@@ -1,7 +1,6 @@
 """The classifier whose training rows are sharded over Dask's workers."""
 
-from collections.abc import Callable
-from functools import partial
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
 import dask
@@ -10,120 +9,126 @@ from dask.delayed import Delayed, delayed
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
-from gknn import estimators
-from gknn.core import vote
+from gknn.core.checks import check_count
 from gknn.core.topk import Found
 from gknn.core.vote import Weighting
 from gknn.dask.blocks import Blocks, keep_together, renumbering
 from gknn.dask.cluster import start
 from gknn.dask.frames import Layout, are_text
 from gknn.dask.sharded import Sharded
-from gknn.estimators.inputs import read_targets
-from gknn.estimators.targets import Labels, check_comparable
+from gknn.model.classification import Classification
+from gknn.model.inputs import read_targets
+from gknn.model.labels import Labels, check_comparable
+from gknn.model.lookup import Lookup
+from gknn.model.settings import INDEX_OPTIONS, Rule, Settings
 
-OPTIONS = "metric", "p", "metric_params", "backend", "algorithm", "n_jobs", "memory_limit"
 
-
+@dataclass(eq=False, repr=False)
 class KNeighborsClassifier(ClassifierMixin, BaseEstimator):
     """`gknn.KNeighborsClassifier` for one output, over the shards of a `gknn.dask.Index`.
 
     Queries in memory get NumPy arrays. A Dask array gets Dask arrays, and a Dask data frame a
     series or data frame with its index; the cluster starts to compute these at once.
+
+    Parameters
+    ----------
+    n_neighbors, weights, temperature, tie_break, scale
+        As for `gknn.KNeighborsClassifier`.
+    metric, p, metric_params, algorithm, backend, n_jobs, memory_limit
+        As for `gknn.dask.Index`.
+
+    Attributes
+    ----------
+    classes_, n_samples_fit_, n_features_in_
+        As for `gknn.KNeighborsClassifier`.
+
+    Examples
+    --------
+    >>> import dask.array as da
+    >>> X = da.arange(4, chunks=2).reshape(4, 1)
+    >>> KNeighborsClassifier(1).fit(X, ["a", "a", "b", "b"]).predict([[2.9]]).tolist()
+    ['b']
     """
 
-    def __init__(
-        self,
-        n_neighbors: int = 5,
-        *,
-        weights: Weighting = "uniform",
-        temperature: float = 1.0,
-        tie_break: str = "label",
-        algorithm: str = "auto",
-        metric: Any = "minkowski",
-        p: float = 2,
-        metric_params: dict[str, Any] | None = None,
-        n_jobs: int | None = None,
-        scale: str | None = None,
-        backend: str = "auto",
-        memory_limit: int | None = None,
-    ) -> None:
-        self.n_neighbors, self.weights, self.temperature = n_neighbors, weights, temperature
-        self.tie_break, self.scale = tie_break, scale
-        self.metric, self.p, self.metric_params = metric, p, metric_params
-        self.algorithm, self.backend = algorithm, backend
-        self.n_jobs, self.memory_limit = n_jobs, memory_limit
+    n_neighbors: int = 5
+    _: KW_ONLY
+    weights: Weighting = "uniform"
+    temperature: float = 1.0
+    tie_break: str = "label"
+    algorithm: str = "auto"
+    metric: Any = "minkowski"
+    p: float = 2
+    metric_params: dict[str, Any] | None = None
+    n_jobs: int | None = None
+    scale: str | None = None
+    backend: str = "auto"
+    memory_limit: int | None = None
 
     def fit(self, X: Any, y: Any) -> Self:
         """Index the rows `X`, whose labels are `y`. The two need not be chunked alike."""
-        self._check_parameters()
-        known = Labels(np.empty(0), np.empty(0, np.int64))
+        settings, rule = Settings.of(vars(self)), Rule.of(vars(self))
+        if rule.n_neighbors is not None:
+            check_count(rule.n_neighbors, "n_neighbors")
         rows, given = keep_together(X, _required(y))
+        classes = np.empty(0)
 
         def encode(spans: list[range]) -> tuple[list[Delayed], int]:
-            nonlocal known
+            nonlocal classes
             pairs = zip(_columns(given, spans), spans, strict=True)
             shards = start([delayed(_labels)(column, span.start) for column, span in pairs])
-            first, *rest = dask.compute(*(labels.classes for labels in shards))
-            known = Labels(first, np.empty(0, np.int64))
-            for classes in rest:
-                known.admit(classes)
-            codes = [delayed(_codes)(labels, known.classes) for labels in shards]
-            return codes, len(known.classes)
+            classes, *others = dask.compute(*(labels.classes for labels in shards))
+            for more in others:
+                classes = _one_of_each(classes).including(more).classes
+            return [delayed(_codes)(labels, classes) for labels in shards], len(classes)
 
-        options = {name: getattr(self, name) for name in OPTIONS}
-        self._sharded = Sharded(rows, options, self.scale, encode)
-        self.classes_ = known.classes
+        options = {
+            name: vars(self)[name] for name in ("metric", "p", "metric_params", *INDEX_OPTIONS)
+        }
+        self._sharded = Sharded(rows, options, settings.scale, encode)
+        self._targets = Classification(settings, [_one_of_each(classes)], False, None)
+        self.classes_ = classes
         self.n_samples_fit_, self.n_features_in_ = len(self._sharded), self._sharded.width
         return self
 
     def predict(self, X: Any) -> Any:
         """Return each query's label. With `X=None`, each training row's, by the others' vote."""
-        queries, labels = self._predict(X)
+        queries, labels = self._poll(X, probabilities=False)
         return queries.like_given(labels, Layout(self.classes_[:0], are_text(self.classes_)))
 
     def predict_proba(self, X: Any) -> Any:
-        """Return each of `classes_`'s share of each query's vote."""
-        queries, shares = self._poll(X, vote.shares)
-        return queries.like_given(
-            shares, Layout(np.empty((0, len(self.classes_))), classes=self.classes_)
-        )
+        """Return each of `classes_`'s part of each query's vote."""
+        queries, probabilities = self._poll(X, probabilities=True)
+        layout = Layout(np.empty((0, len(self.classes_))), classes=self.classes_)
+        return queries.like_given(probabilities, layout)
 
     def kneighbors(
         self, X: Any = None, n_neighbors: int | None = None, return_distance: bool = True
     ) -> Any:
-        """Return the (n_queries, k) distances and global rows of the nearest, or the rows alone."""
+        """Return the (n_queries, k) distances and indices of the nearest, or the indices alone."""
         check_is_fitted(self)
         k = self.n_neighbors if n_neighbors is None else n_neighbors
-        distances, rows = self._sharded.search(X, k)
-        return (distances, rows) if return_distance else rows
+        distances, indices = self._sharded.search(X, k)
+        return (distances, indices) if return_distance else indices
 
     def score(self, X: Any, y: Any) -> float:
-        """Return the share of queries whose label is right."""
+        """Return the fraction of queries whose label is right."""
         rows, given = (
             (None, Blocks(_required(y), "y")) if X is None else keep_together(X, _required(y))
         )
-        queries, labels = self._predict(rows)
+        queries, labels = self._poll(rows, probabilities=False)
         spans = queries.spans()
         pairs = zip(labels, spans, strict=True)
         truths = iter(_columns(given, [span for span in spans if span]))
         right = start([delayed(_n_right)(each, next(truths)) for each, span in pairs if span])
         return sum(dask.compute(*right)) / spans[-1].stop
 
-    def _predict(self, X: Any) -> tuple[Blocks, list[Delayed]]:
-        queries, elections = self._poll(X, partial(vote.elect, tie_break=self.tie_break))
-        classes = delayed(self.classes_, traverse=False)
-        return queries, [delayed(_winners)(election, classes) for election in elections]
-
-    def _poll(self, X: Any, count: Callable[..., Any]) -> tuple[Blocks, list[Delayed]]:
+    def _poll(self, X: Any, probabilities: bool) -> tuple[Blocks, list[Delayed]]:
         check_is_fitted(self)
-        self._check_parameters()
+        rule, targets = (
+            delayed(each, traverse=False) for each in (Rule.of(vars(self)), self._targets)
+        )
         queries, found = self._sharded.nearest(X, self.n_neighbors)
-        weigh = partial(vote.weigh, weighting=self.weights, temperature=self.temperature)
-        poll = partial(_poll, weigh=weigh, count=count, n_classes=len(self.classes_))
-        return queries, list(map(delayed(poll), found))
-
-    def _check_parameters(self) -> None:
-        estimators.KNeighborsClassifier(**self.get_params(deep=False))._check_parameters()
+        return queries, [delayed(_vote)(each, targets, rule, probabilities) for each in found]
 
 
 def _required(y: Any) -> Any:
@@ -149,20 +154,19 @@ def _labels(y: np.ndarray, first: int) -> Labels:
 
 
 def _codes(labels: Labels, classes: np.ndarray) -> np.ndarray:
-    labels = Labels(labels.classes, labels.codes.values)  # a task must not edit its input
-    labels.admit(classes)
-    return labels.codes.values
+    return labels.including(classes).codes.values
 
 
-def _poll(found: Found, weigh: Callable, count: Callable, n_classes: int) -> Any:
-    weights = weigh(found.distances)
-    if weights is not None and vote.unanswered(weights).any():
-        raise ValueError("All neighbors of some query have zero weight, or are infinitely far.")
-    return count(found.rows % n_classes, weights, n_classes)
+def _one_of_each(classes: np.ndarray) -> Labels:
+    """Return labels in which row i has class i, so that a neighbour's code can be its index."""
+    return Labels(classes, Lookup(np.arange(len(classes))))
 
 
-def _winners(election: tuple[np.ndarray, np.ndarray], classes: np.ndarray) -> np.ndarray:
-    return classes[election[0]]
+def _vote(found: Found, targets: Classification, rule: Rule, probabilities: bool) -> np.ndarray:
+    tables = [Found(found.distances, found.rows % len(targets.outputs[0].classes))]
+    return (
+        targets.predict_proba(tables, rule)[0] if probabilities else targets.predict(tables, rule)
+    )
 
 
 def _n_right(predicted: np.ndarray, truth: np.ndarray) -> int:

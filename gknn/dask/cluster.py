@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 
 import dask
 from dask.delayed import Delayed
-from distributed import Client, default_client, futures_of, get_worker
+from distributed import Client, default_client, futures_of, get_worker, stealing
 
 from gknn.index import thread_share
 
@@ -61,24 +61,23 @@ def homes(started: list[Delayed]) -> list[str | None]:
 
 
 def spread(started: list[Delayed], sizes: list[int]) -> list[str | None]:
-    """Choose a worker for each block: the one that holds it, unless that has its share already."""
+    """Choose a worker for each block: the one that holds it, unless that has its quota already."""
     chosen, client = homes(started), current_client()
     if client is None or not (threads := client.nthreads()):
         return chosen
     client.run_on_scheduler(_forbid_stealing)
-    room = {worker: sum(sizes) * n / sum(threads.values()) for worker, n in threads.items()}
+    quota = {worker: sum(sizes) * n / sum(threads.values()) for worker, n in threads.items()}
     for i in sorted(range(len(sizes)), key=sizes.__getitem__, reverse=True):
         home = chosen[i]
-        if home is None or room.get(home, 0) < 0.75 * sizes[i]:
-            home = chosen[i] = max(room, key=room.__getitem__)
-        room[home] -= sizes[i]
+        if home is None or quota.get(home, 0) < 0.75 * sizes[i]:
+            home = chosen[i] = max(quota, key=quota.__getitem__)
+        quota[home] -= sizes[i]
     return chosen
 
 
 def _forbid_stealing() -> None:
     # An idle worker may take over any task that is allowed to run elsewhere, and would copy the
     # shard to do so. Dask's own list of exempt names is the only way to stop that alone.
-    from distributed import stealing
-
+    # It is not a documented name, so a test fails if it changes.
     exempt: set[str] = getattr(stealing, "fast_tasks", set())
     exempt.add(SEARCH)

@@ -28,7 +28,13 @@ class Layout(NamedTuple):
 
     empty: np.ndarray  # the answer to no queries
     is_text: bool = False
-    classes: Any = None  # that name the columns, if those are shares
+    classes: Any = None  # that name the columns, if those are probabilities
+
+    def like(self, queries: Any) -> Any:
+        """Return the answer to none of the rows of the Dask frame `queries`."""
+        from dask.dataframe.utils import make_meta  # slow to import, as is pandas
+
+        return self.framed(self.empty, make_meta(queries).index)
 
     def framed(self, values: np.ndarray, index: Any) -> Any:
         """Return answers as a pandas series or, if each is a row of values, as a data frame."""
@@ -49,10 +55,7 @@ def are_text(labels: Iterable[Any]) -> bool:
 def beside(queries: Any, blocks: list[Delayed], results: list[Delayed], layout: Layout) -> Any:
     """Start `results`, which answer the `blocks` of `queries`, and return them as a Dask frame."""
     (answers,) = start([delayed(_collect)(list(map(delayed(_fingerprints), blocks)), results)])
-    look_up, empty = (
-        partial(_look_up, layout=layout),
-        layout.framed(layout.empty, queries._meta.index),
-    )
+    look_up, empty = partial(_look_up, layout=layout), layout.like(queries)
     return queries.map_partitions(look_up, answers, meta=empty, enforce_metadata=False)
 
 

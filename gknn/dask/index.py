@@ -12,8 +12,19 @@ class Index:
     Each chunk of rows becomes a shard, whose index stays on one worker. A shard that is lost with
     its worker is built again from `X`.
 
-    The parameters are those of `gknn.Index`, and each worker applies them for itself: it picks its
-    own backend, and has `memory_limit` bytes and at most its own threads to work with.
+    Parameters
+    ----------
+    X : Dask array or data frame, or rows in memory
+        The rows.
+    metric, p, metric_params, algorithm, backend, n_jobs, memory_limit
+        As for `gknn.Index`, but each worker applies them for itself: it picks its own backend, and
+        has `memory_limit` bytes and at most its own threads to work with.
+
+    Examples
+    --------
+    >>> import dask.array as da
+    >>> Index(da.arange(4, chunks=2).reshape(4, 1)).search([[1.75]], k=2)
+    (array([[0.25, 0.75]]), array([[2, 1]]))
     """
 
     def __init__(
@@ -41,7 +52,7 @@ class Index:
         return f"<Index of {shape}, {self.metric.name}, in {len(self._sharded.shards)} shards>"
 
     def search(self, Q: Any, k: int) -> tuple[Any, Any]:
-        """Return the (n_queries, k) distances and global row numbers of each query's `k` nearest.
+        """Return the (n_queries, k) distances and indices of each query's `k` nearest.
 
         For Dask queries they are Dask arrays, which the cluster starts to compute at once. So they
         are with `Q=None`, where each row is a query and is left out of its own result.

@@ -8,12 +8,14 @@ import cloudpickle
 import dask.array as da
 import numpy as np
 from dask.delayed import delayed
+from sklearn.utils.validation import check_is_fitted
 
 from gknn.backends import to_host
 from gknn.dask.blocks import renumbering, whole_rows
 from gknn.dask.classifier import KNeighborsClassifier
 from gknn.dask.cluster import whole_worker
 from gknn.dask.frames import Layout, are_text
+from gknn.estimators.base import Neighbors
 
 
 class Parcel:
@@ -40,9 +42,22 @@ class Parcel:
 def predict(model: Any, Q: Any, method: str = "predict") -> Any:
     """Return, lazily, a fitted classifier's or regressor's answers to the Dask collection `Q`.
 
-    The model is sent to each worker once. An array of queries gives an array. A data frame gives a
-    series named "prediction" with the same index, or a data frame if each answer is a row of
-    values, as it is with `method="predict_proba"`.
+    Parameters
+    ----------
+    model : estimator
+        It is sent to each worker once.
+    Q : Dask array or data frame
+        An array gives an array. A data frame gives a series named "prediction" with the same
+        index, or a data frame if each answer is a row of values.
+    method : {"predict", "predict_proba"}
+        What to call on `model`.
+
+    Examples
+    --------
+    >>> import gknn
+    >>> model = gknn.KNeighborsRegressor(1).fit([[0], [5]], [10, 20])
+    >>> predict(model, da.from_array([[1], [4]], chunks=1)).compute()
+    array([10., 20.])
     """
     if not (isinstance(Q, da.Array) and Q.ndim == 2) and not hasattr(Q, "map_partitions"):
         raise ValueError(f"Q must be a 2-D Dask array or a Dask data frame, not {Q!r}.")
@@ -53,7 +68,7 @@ def predict(model: Any, Q: Any, method: str = "predict") -> Any:
     parcel = delayed(Parcel(cloudpickle.dumps(model)), traverse=False)
     if not isinstance(Q, da.Array):
         answer = partial(_answer_frame, method=method, layout=layout)
-        empty = layout.framed(meta, Q._meta.index)
+        empty = layout.like(Q)
         return Q.map_partitions(answer, parcel, meta=empty, enforce_metadata=False)
     Q = whole_rows(Q)
     starts = np.cumsum([0, *Q.chunks[0]])
@@ -64,8 +79,6 @@ def predict(model: Any, Q: Any, method: str = "predict") -> Any:
 
 def _describe(model: Any, method: str) -> Layout:
     """Say what the answers of `method` will look like."""
-    from sklearn.utils.validation import check_is_fitted
-
     check_is_fitted(model)
     if method not in ("predict", "predict_proba") or not hasattr(model, method):
         raise ValueError(
@@ -73,7 +86,8 @@ def _describe(model: Any, method: str) -> Layout:
         )
     classes = getattr(model, "classes_", None)
     if classes is None:
-        return Layout(np.empty((0, len(model._outputs)) if getattr(model, "_is_2d", False) else 0))
+        targets = model._fitted().targets if isinstance(model, Neighbors) else None
+        return Layout(np.empty((0, len(targets.outputs)) if targets and targets.is_2d else 0))
     if method == "predict_proba":
         if isinstance(classes, list):
             raise ValueError("predict_proba is mapped only for a model with one output.")

@@ -56,11 +56,11 @@ class Sharded:
         return self.spans[-1].stop
 
     def search(self, Q: Any, k: int) -> tuple[Any, Any]:
-        """Return the distances and rows of each query's `k` nearest, as the queries came."""
+        """Return the distances and indices of each query's `k` nearest, as the queries came."""
         queries, found = self.nearest(Q, k)
         found = [delayed(tasks.untagged)(each, self.n_classes) for each in found]
-        distances, rows = queries.arrays(found, *tasks.nothing(k))
-        return distances, rows
+        distances, indices = queries.arrays(found, *tasks.nothing(k))
+        return distances, indices
 
     def nearest(self, Q: Any, k: int) -> tuple[Blocks, list[Delayed]]:
         """Return the queries in blocks, and for each a task that finds its neighbours' tags."""
@@ -68,7 +68,7 @@ class Sharded:
         if Q is None:
             queries = self._own_rows()
         else:
-            queries = Q if isinstance(Q, Blocks) else Blocks(Q, "Q", result_cells=k // 4)
+            queries = Q if isinstance(Q, Blocks) else Blocks(Q, "Q", result_size=k // 4)
         if None not in (queries.columns, self.columns) and queries.columns != self.columns:
             raise ValueError(f"Q has the columns {queries.columns}, but X had {self.columns}.")
         found = []

@@ -6,22 +6,20 @@ from typing import Any
 import numpy as np
 
 from gknn.backends import Array, to_host
-from gknn.core.checks import as_rows, check_values
+from gknn.core.checks import as_rows, check_rows
 from gknn.core.columns import naming_columns
 from gknn.core.layout import is_sparse, stored
 from gknn.core.topk import Found, merge, without_self
 from gknn.dask.blocks import renumbering
 from gknn.dask.cluster import whole_worker
 from gknn.index import Index
-from gknn.threads import slices
 
 
 def read(block: Any, name: str, first: int, allow_nan: bool, width: int | None = None) -> Array:
     """Return the block of `name` that starts at row `first`, checked and on the host."""
     with renumbering(first.__add__), naming_columns(block):
         rows = to_host(as_rows(block, name, width))
-        for piece in slices(rows.shape[0], rows.shape[0] * (1 << 16) / max(1, stored(rows).size)):
-            check_values(rows[piece], name, piece.start, allow_nan)
+        check_rows(rows, name, allow_nan)
     return rows
 
 
@@ -52,8 +50,8 @@ class Shard:
     def search(self, queries: Array, k: int, first: int) -> Found:
         """Return up to `k` neighbours of the queries whose numbers start at `first`."""
         with whole_worker(), renumbering(first.__add__):
-            distances, rows = self.index.search(queries, min(k, len(self.index)))
-        return Found(distances, self.tags[rows])
+            distances, indices = self.index.search(queries, min(k, len(self.index)))
+        return Found(distances, self.tags[indices])
 
 
 def merge_all(k: int, *results: Found) -> Found:
@@ -68,7 +66,7 @@ def others(found: Found, own: np.ndarray) -> Found:
 
 
 def untagged(found: Found, n_classes: int) -> Found:
-    """Turn tags into row numbers."""
+    """Turn tags into indices."""
     return Found(found.distances, found.rows // n_classes)
 
 

@@ -1,4 +1,4 @@
-"""The scikit-learn classes: thin layers over `Index`, the vote and the scaling."""
+"""The scikit-learn classes. Each holds a `Model`, and adds scikit-learn's conventions to it."""
 
 from gknn.estimators.classifiers import KNeighborsClassifier, RadiusNeighborsClassifier
 from gknn.estimators.graphs import (

@@ -1,215 +1,207 @@
-"""What every neighbours estimator does: hold an index, and the scaler in front of it."""
+"""What every neighbours estimator does: hold a model, and replace it when rows are added."""
 
-from collections.abc import Iterator, Mapping
-from typing import Any, Self
+import warnings
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, Self, TypedDict
 
 import numpy as np
-from scipy.sparse import issparse
-from sklearn.base import MultiOutputMixin
+from sklearn.base import BaseEstimator, MultiOutputMixin
+from sklearn.exceptions import DataConversionWarning
+from sklearn.utils.validation import check_is_fitted
 
-from gknn.backends import Array, kind_of, like, namespace
-from gknn.core import scaling
-from gknn.core.checks import check_count
+from gknn.backends import Array, kind_of, like
+from gknn.core.checks import as_rows, check_count
 from gknn.core.columns import naming_columns
+from gknn.core.layout import is_sparse
 from gknn.core.resolve import resolve
-from gknn.estimators.inputs import check_cells, check_choice, read_metric, read_rows
+from gknn.estimators import attributes
 from gknn.estimators.scaler import Scaler
-from gknn.estimators.state import State, Stateful, pack, same, unpack
-from gknn.estimators.training import Built, Settings, Training
-from gknn.index import Index, Plan, Saved
-from gknn.planner import portable
+from gknn.index import Plan
+from gknn.model.classification import Classification
+from gknn.model.inputs import is_number, read_targets
+from gknn.model.model import Model, Queries, Task
+from gknn.model.settings import Rule, Settings, portable
+from gknn.model.state import State
+from gknn.sharing import lock_of
 
 DENSE_ONLY = ("correlation", "haversine", "mahalanobis", "nan_euclidean", "seuclidean")
-LEARNED = {"seuclidean": ("V",), "mahalanobis": ("VI",)}
+COLUMN_VECTOR = "A column-vector y was passed when a 1d array was expected. Use y.ravel()."
 
 
-def learned_names(metric: Any) -> tuple[str, ...]:
-    """Name the parameters that `metric` learns from the rows, unless they are given."""
-    return LEARNED.get(metric, ()) if isinstance(metric, str) else ()
+class FitParams(TypedDict, total=False):
+    """Keywords of `fit`. docs/estimators.md says why the signature must not name them."""
+
+    sample_weight: Any
 
 
-class Neighbors(MultiOutputMixin, Stateful):
-    """The parameters that all share.
+# As dataclasses, the estimators get typed constructors that only store their arguments.
+@dataclass(kw_only=True, eq=False, repr=False)
+class Neighbors(MultiOutputMixin, BaseEstimator):
+    """`NearestNeighbors` describes these parameters.
 
-    Parameters
-    ----------
-    metric, p, metric_params, algorithm, backend, n_jobs, memory_limit
-        As for `Index`. scikit-learn's names for `algorithm` leave the choice to gknn.
-    leaf_size
-        Accepted for scikit-learn's sake; it has no effect.
-    scale
-        None, or the method of a `Scaler` that is learned in `fit` and applied to every query.
+    A method reads `_model` once, and so sees it from before another thread's change or from after.
     """
 
-    _held: tuple[str, ...] = ("_training", "_kind")
-    algorithm: str
-    backend: str
-    leaf_size: int
-    memory_limit: int | None
-    metric: Any
-    metric_params: dict[str, Any] | None
-    n_jobs: int | None
-    p: float | None
-    scale: str | None
+    algorithm: str = "auto"
+    leaf_size: int = 30
+    metric: Any = "minkowski"
+    p: float | None = 2
+    metric_params: dict[str, Any] | None = None
+    n_jobs: int | None = None
+    scale: str | None = None
+    backend: str = "auto"
+    memory_limit: int | None = None
+
+    _task: ClassVar[Task] = None
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Index the rows `X`."""
-        self._forget()
-        return self.partial_fit(X)
+        return self._learn(X, y, anew=True)
 
     def partial_fit(self, X: Any, y: Any = None) -> Self:
         """Add the rows `X` to those so far."""
-        return self._write(lambda draft: draft._add(draft._read_new(X), X))
+        return self._learn(X, y)
 
     @property
     def scaler_(self) -> Scaler | None:
         """What `scale` has learned from all the training rows."""
-        return self._training.built.scaler
+        learned = self._fitted().training.built.scaling
+        return learned and Scaler(learned.method).restore_state(learned.arrays())
 
     @property
     def effective_metric_params_(self) -> dict[str, Any]:
         """The metric's parameters, with any that it has learned from the training rows."""
-        return self._training.settings.metric_params | self._index.metric.params
-
-    @property
-    def _index(self) -> Index:
-        return self._training.built.index
+        training = self._fitted().training
+        return training.settings.metric_params | training.built.index.metric.params
 
     def plan(self, n_queries: int, k: int) -> Plan:
         """Say which backend and screen a search of this size would use."""
-        self._check_fitted()
-        return self._index.plan(n_queries, k)
+        return self._fitted().training.built.index.plan(n_queries, k)
 
-    def _changed(self) -> Iterator[str]:
-        yield from super()._changed()
-        p = None if "p" in (self.metric_params or ()) else self.p
-        metric, params = read_metric(self.metric, p, self.metric_params)
-        used = self.effective_metric_params_
-        if metric != self.effective_metric_ or params.get("p") not in (None, used.get("p")):
-            yield "metric or p"
-        if isinstance(metric, str) and not same(params.get("w"), used.get("w")):
-            yield "metric_params"
+    def export_state(self) -> State:
+        """Return all that `fit` has learned, as named NumPy arrays. Do not edit them.
+
+        None has dtype object, unless the labels are objects other than strings, ints or floats.
+        A parameter that has changed since `fit`, so that a restored copy would answer otherwise,
+        raises `ValueError`.
+        """
+        model = self._fitted()
+        model.training.settings.check_unchanged(vars(self))
+        return model.arrays() | attributes.export_columns(self)
+
+    def restore_state(self, state: Mapping[str, np.ndarray]) -> Self:
+        """Become fitted, from what an estimator with the same parameters has exported.
+
+        A read-only memory map under "rows" is used in place.
+        """
+        attributes.forget(self)
+        self._check_parameters()
+        model = Model.from_arrays(state, vars(self), self._task)
+        attributes.restore_columns(self, state)
+        self._hold(model)
+        return self
+
+    def _learn(
+        self, X: Any, y: Any, classes: Any = None, anew: bool = False, **params: Any
+    ) -> Self:
+        with lock_of(self), naming_columns(X):
+            if anew:
+                attributes.forget(self)
+            self._check_parameters()
+            X = self._unwrapped(X)
+            if self._task is Classification and (y := read_targets(y, None)).shape[1:] == (1,):
+                warnings.warn(COLUMN_VECTOR, DataConversionWarning, stacklevel=3)
+            if self.__sklearn_is_fitted__():
+                model = self._model.with_rows(self._read(X), y, classes, **params)
+            else:
+                rows, settings = self._as_rows(X), Settings.of(vars(self))
+                model = Model.fit(settings, rows, self._task, y, classes, **params)
+                model = replace(model, kind=kind_of(X))
+                attributes.note_columns(self, X)
+            self._hold(model)
+        return self
+
+    def _hold(self, model: Model) -> None:
+        """Set the fitted attributes, and last the model that answers."""
+        self.n_samples_fit_, self.n_features_in_ = model.training.shape
+        self.effective_metric_ = model.training.settings.metric
+        self._model = model
+
+    def _fitted(self) -> Model:
+        if not self.__sklearn_is_fitted__():
+            check_is_fitted(self)
+        return self._model
 
     def _check_parameters(self) -> None:
-        """Refuse bad parameters, other than those that the index checks."""
+        """Refuse bad parameters now, though a query would be the first to use them."""
         check_count(self.leaf_size, "leaf_size")
-        check_choice(self.scale, "scale", (None, *scaling.METHODS))
-        if self.scale is not None and self._metric_is("precomputed"):
-            raise ValueError("Precomputed distances have no columns to scale. Set scale=None.")
+        rule, least = self._rule(), -np.inf if self._metric_is("inner_product") else 0
+        if rule.n_neighbors is not None:
+            check_count(rule.n_neighbors, "n_neighbors")
+        if rule.radius is not None and not (is_number(rule.radius) and rule.radius >= least):
+            raise ValueError(f"radius must be a number of {least} or more, not {rule.radius!r}.")
+        if isinstance(self.metric_params, dict) and "p" in self.metric_params and self.p:
+            message = "Parameter p is found in metric_params, so the estimator's own p is ignored."
+            warnings.warn(message, SyntaxWarning, stacklevel=2)
 
-    def _read_new(self, X: Any) -> Array:
-        """Return the training rows in `X`, which may be a fitted estimator or a tree."""
-        self._check_parameters()
-        if isinstance(X, Neighbors) or hasattr(X, "query_radius"):
-            X = self._rows_of(X)
-        return self._read(X, reset=not self.__sklearn_is_fitted__())
+    def _rule(self) -> Rule:
+        """Return the rule that the parameters give now. They may be set anew after `fit`."""
+        return Rule.of(vars(self))
 
-    def _read(self, X: Any, reset: bool) -> Array:
-        if self._metric_is("precomputed") and issparse(X) and X.format in ("bsr", "dia", "dok"):
+    def _as_rows(self, X: Any) -> Array:
+        if is_sparse(X) and self._metric_is("precomputed") and X.format in ("bsr", "dia", "dok"):
             raise TypeError(
                 f"A graph in {X.format!r} format is not supported due to its handling of explicit "
                 "zeros. Use CSR."
             )
-        return read_rows(self, X, reset)
+        return as_rows(X, "X")
 
-    def _rows_of(self, other: Any) -> Array:
-        if isinstance(other, Neighbors):
-            other._check_fitted()
-            if other.scaler_ is not None:
+    def _read(self, X: Any) -> Array:
+        """View `X` as rows with the columns of the training rows."""
+        rows = self._as_rows(X)
+        attributes.check_columns(self, X, rows)
+        return rows
+
+    def _queries(self, X: Any) -> Queries:
+        """Return what the model is to vote on."""
+        return None if X is None else self._read(X)
+
+    def _unwrapped(self, X: Any) -> Any:
+        """Return `X`, or its rows if it is a fitted estimator or one of scikit-learn's trees."""
+        if isinstance(X, Neighbors):
+            built = X._fitted().training.built
+            if built.scaling is not None:
                 raise ValueError("X is an estimator that has scaled its rows. Pass the rows.")
-            rows, metric = other._index.data, other._index.metric
+            rows, metric = built.index.data, built.index.metric
+        elif hasattr(X, "query_radius"):
+            rows = np.asarray(X.data)
+            metric = next(part for part in X.__getstate__() if hasattr(part, "pairwise"))
         else:
-            rows = np.asarray(other.data)
-            metric = next(part for part in other.__getstate__() if hasattr(part, "pairwise"))
+            return X
         theirs = resolve(metric, 2, None, rows)
         mine = resolve(self.metric, self.p or 2, self.metric_params, rows)
         if (theirs.name, theirs.p) != (mine.name, mine.p):
             raise ValueError(f"X was built for the metric {theirs.name}. Set metric to the same.")
         return rows
 
-    def _add(self, rows: Array, given: Any) -> None:
-        """Index `rows`, which are a view of what the user has `given`."""
-        with naming_columns(given):
-            if self.__sklearn_is_fitted__():
-                self._adopt_rows(self._training.with_rows(self._checked(rows, given)))
-            elif self.scale is not None and self._metric_is("haversine"):
-                raise ValueError("Latitudes and longitudes cannot be scaled. Set scale=None.")
-            else:
-                self._adopt_rows(Training.of(rows, self._settings(self.backend, *self._metric())))
-                self._kind = kind_of(given)  # of the results for X=None
-
-    def _metric(self) -> tuple[Any, dict[str, Any]]:
-        return read_metric(self.metric, self.p, self.metric_params)
-
-    def _settings(self, backend: str, metric: Any, params: dict[str, Any]) -> Settings:
-        options = {name: getattr(self, name) for name in ("algorithm", "n_jobs", "memory_limit")}
-        learns = bool(learned_names(metric)) and all(value is None for value in params.values())
-        return Settings(self.scale, metric, params, learns, options | {"backend": backend})
-
-    def _adopt_rows(self, training: Training) -> None:
-        self._training, self.effective_metric_ = training, training.settings.metric
-        self.n_samples_fit_ = training.n_rows
-
-    def _read_queries(self, X: Any) -> Array | None:
-        """Return the checked queries, not yet scaled. None stands for the training rows."""
-        self._check_fitted()
-        return None if X is None else self._checked(self._read(X, reset=False), X)
-
-    def _checked(self, rows: Array, given: Any) -> Array:
-        backend, metric = self._training.backend, self._training.metric
-        with backend.active(), naming_columns(given):
-            rows = rows if namespace(rows) is np else backend.put(rows)
-            check_cells(rows, metric.allow_nan, metric.is_precomputed)
-            if self._training.settings.scale is None:
-                metric.check_coordinates(rows, "X")
-        return rows
-
-    def _scaled(self, rows: Array | None) -> Array | None:
-        return rows if rows is None or self.scaler_ is None else self.scaler_._apply(rows)
-
     def _deliver(self, result: Array, X: Any) -> Any:
         """Return `result` as the kind of array that the queries `X` are. Text stays on the host."""
-        return like(result, self._kind if X is None else X)
+        return like(result, self._model.kind if X is None else X)
 
     def _metric_is(self, name: str) -> bool:
         return isinstance(self.metric, str) and self.metric == name
 
-    def _export(self) -> State:
-        state = pack("rows", self._index.data)
-        if self.scaler_ is not None:
-            state |= self.scaler_._export()
-        if (unscaled := self._training.unscaled_rows()) is not None:
-            state |= pack("unscaled_rows", unscaled)
-        params = self.effective_metric_params_
-        return state | {name: params[name] for name in learned_names(self.effective_metric_)}
+    def __setstate__(self, pickled: dict[str, Any]) -> None:
+        def restore(state: State, parameters: dict[str, Any]) -> Model:
+            return Model.from_arrays(state, portable(parameters), self._task)
 
-    def _restore(self, state: Mapping[str, np.ndarray]) -> None:
-        self._check_parameters()
-        self._load(state, self._settings(self.backend, *self._metric()))
+        super().__setstate__(attributes.upgraded(pickled, restore))
+        if self.__sklearn_is_fitted__():  # another thread may have added rows while it was pickled
+            self._hold(self._model)
 
-    def __getstate__(self) -> dict[str, Any]:
-        attributes = super().__getstate__()
-        if "_state" in attributes:  # the parameters may have been set anew since `fit`
-            attributes["effective_metric_params_"] = self._training.settings.metric_params
-        return attributes
-
-    def _revive(self, state: State) -> None:
-        self.__dict__.pop("scaler_", None)
-        metric = self.effective_metric_, self.__dict__.pop("effective_metric_params_")
-        backend = "numpy" if self.backend == "numpy" else "auto"  # a GPU is not required
-        self._load(state, self._settings(backend, *metric))
-
-    def _load(self, state: Mapping[str, np.ndarray], settings: Settings) -> None:
-        scaler = None
-        if "centre" in state:
-            scaler = Scaler(state["method"].item())
-            scaler._restore(state)
-        options = settings.options | {"algorithm": portable(self.algorithm)}
-        settings = settings._replace(scale=scaler.method if scaler else None, options=options)
-        learned = {name: state[name] for name in learned_names(settings.metric)}
-        index = settings.build_index(Saved(unpack("rows", state)), **learned)
-        self._adopt_rows(Training(settings, Built(scaler, index), state.get("unscaled_rows")))
-        self.n_features_in_, self._kind = index.n_features, None
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "_model")
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -1,22 +1,17 @@
 """The regressors."""
 
-import warnings
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any, ClassVar, NamedTuple, Self, Unpack
 
-import numpy as np
 from sklearn.base import RegressorMixin
 
 from gknn.backends import Array, as_array, to_host
-from gknn.core import vote
-from gknn.core.topk import Found
+from gknn.core.columns import naming_columns
 from gknn.core.vote import Weighting
-from gknn.estimators.inputs import read_numbers, read_targets, read_weights
-from gknn.estimators.predictors import KPredictor, Predictor, RadiusPredictor, side_by_side
-from gknn.estimators.state import State
-from gknn.estimators.targets import Column
-from gknn.estimators.training import Settings
-from gknn.sharing import reads
+from gknn.estimators.base import FitParams, Neighbors
+from gknn.estimators.queries import KNeighborsMixin, RadiusNeighborsMixin
+from gknn.model.inputs import read_targets, read_weights
+from gknn.model.regression import Regression
 
 
 class Estimate(NamedTuple):
@@ -24,121 +19,86 @@ class Estimate(NamedTuple):
 
     values: Array  # as from `predict`
     distances: Array  # (n_queries, k), to the rows that voted
-    rows: Array
+    rows: Array  # their indices
 
 
-class Regressor(RegressorMixin, Predictor):
+@dataclass(kw_only=True, eq=False, repr=False)
+class Regressor(RegressorMixin, Neighbors):
     """Averages targets, for one output or several."""
 
-    _held = (*Predictor._held, "_is_2d")
-    _outputs: list[Column]
+    weights: Weighting = "uniform"
+    temperature: float = 1.0
 
-    @reads
+    _task = Regression
+    __metadata_request__fit: ClassVar = {"sample_weight": None}
+    __metadata_request__partial_fit: ClassVar = {"sample_weight": None}
+
+    def fit(self, X: Any, y: Any, **params: Unpack[FitParams]) -> Self:  # type: ignore[override]
+        """Index the rows `X`, whose values are `y`. A `sample_weight` multiplies a row's vote."""
+        return self._learn(X, y, anew=True, **params)
+
+    def partial_fit(  # type: ignore[override]
+        self, X: Any, y: Any, **params: Unpack[FitParams]
+    ) -> Self:
+        """Add rows to those so far."""
+        return self._learn(X, y, **params)
+
     def predict(self, X: Any) -> Array:
         """Return each query's value. With `X=None`, each training row's, from the others."""
-        return self._average(lambda: self._tables(X), X)
+        with naming_columns(X):
+            return self._deliver(self._fitted().predict(self._queries(X), self._rule()), X)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return R², averaged over the outputs."""
-        from sklearn.metrics import r2_score
+        from sklearn.metrics import r2_score  # slow to import
 
         predicted = to_host(as_array(self.predict(X)))
         weights = read_weights(sample_weight, len(predicted))
         return float(r2_score(read_targets(y, len(predicted)), predicted, sample_weight=weights))
 
-    def _average(self, tables: Callable[[], Iterable[Found]], X: Any) -> Array:
-        n_unanswered = 0
 
-        def count(found: Found) -> Iterator[Array]:
-            nonlocal n_unanswered
-            weights = self._weigh(found)
-            silent = self._unanswered(weights)
-            n_unanswered += 0 if silent is None else int(silent.sum())
-            for targets in self._outputs:
-                means = vote.average(targets[found.rows], weights)
-                if silent is not None:
-                    means[silent] = np.nan
-                yield means
-
-        columns = self._gather(tables, count)
-        if n_unanswered:
-            warnings.warn(
-                "One or more samples have no neighbors within specified radius; predicting NaN. "
-                f"Their number is {n_unanswered}.",
-                stacklevel=4,
-            )
-        with self._index.backend.active():
-            return self._deliver(side_by_side(columns, self._is_2d), X)
-
-    def _add_targets(self, y: np.ndarray, classes: Any, is_first: bool) -> None:
-        columns = read_numbers(y, "y").reshape(len(y), -1).T
-        if is_first:
-            self._outputs, self._is_2d = list(map(Column, columns)), y.ndim == 2
-        else:
-            self._check_outputs(len(columns))
-            self._outputs = list(map(Column.extended, self._outputs, columns))
-
-    def _export(self) -> State:
-        targets = side_by_side([column.values for column in self._outputs], self._is_2d)
-        return super()._export() | {"targets": targets}
-
-    def _load(self, state: Mapping[str, np.ndarray], settings: Settings) -> None:
-        super()._load(state, settings)
-        self._add_targets(read_targets(state["targets"], self.n_samples_fit_), None, is_first=True)
-
-
-class KNeighborsRegressor(Regressor, KPredictor):
+@dataclass(eq=False, repr=False)
+class KNeighborsRegressor(Regressor, KNeighborsMixin):
     """Gives each query the weighted mean target of its `n_neighbors` nearest rows.
 
-    The parameters are those of `KNeighborsClassifier`.
+    Parameters
+    ----------
+    n_neighbors, weights, temperature
+        As for `KNeighborsClassifier`.
+    metric, scale, ...
+        As for `NearestNeighbors`, whose attributes it has too.
+
+    Examples
+    --------
+    >>> KNeighborsRegressor(2).fit([[0], [1], [9]], [10, 20, 90]).predict([[0.4]])
+    array([15.])
     """
 
-    def __init__(
-        self,
-        n_neighbors: int = 5,
-        *,
-        weights: Weighting = "uniform",
-        temperature: float = 1.0,
-        algorithm: str = "auto",
-        leaf_size: int = 30,
-        metric: Any = "minkowski",
-        p: float | None = 2,
-        metric_params: dict[str, Any] | None = None,
-        n_jobs: int | None = None,
-        scale: str | None = None,
-        backend: str = "auto",
-        memory_limit: int | None = None,
-    ) -> None:
-        self._keep(locals())
+    n_neighbors: int = 5
 
-    @reads
     def vote(self, X: Any) -> Estimate:
-        """Return the values and the neighbours of the queries `X`, from one search."""
-        found = self._search(X)
-        values = self._average(lambda: self._batches(found), X)
-        return Estimate(values, *(self._deliver(table, X) for table in found))
+        """Return the values and the voters of the queries `X`, from one search."""
+        model, rule = self._fitted(), self._rule()
+        with naming_columns(X):
+            found = model.voters(self._queries(X), rule)
+        return Estimate(*(self._deliver(each, X) for each in (model.predict(found, rule), *found)))
 
 
-class RadiusNeighborsRegressor(Regressor, RadiusPredictor):
+@dataclass(eq=False, repr=False)
+class RadiusNeighborsRegressor(Regressor, RadiusNeighborsMixin):
     """Gives each query the weighted mean target within `radius`; NaN, and a warning, if none.
 
-    The other parameters are those of `KNeighborsClassifier`.
+    Parameters
+    ----------
+    radius, weights, temperature
+        As for `RadiusNeighborsClassifier`.
+    metric, scale, ...
+        As for `NearestNeighbors`, whose attributes it has too.
+
+    Examples
+    --------
+    >>> RadiusNeighborsRegressor(2).fit([[0], [1], [9]], [10, 20, 90]).predict([[0.4], [8]])
+    array([15., 90.])
     """
 
-    def __init__(
-        self,
-        radius: float = 1.0,
-        *,
-        weights: Weighting = "uniform",
-        temperature: float = 1.0,
-        algorithm: str = "auto",
-        leaf_size: int = 30,
-        metric: Any = "minkowski",
-        p: float | None = 2,
-        metric_params: dict[str, Any] | None = None,
-        n_jobs: int | None = None,
-        scale: str | None = None,
-        backend: str = "auto",
-        memory_limit: int | None = None,
-    ) -> None:
-        self._keep(locals())
+    radius: float = 1.0

@@ -13,7 +13,7 @@ from gknn.plot.scene import Scene
 from gknn.plot.text import add_notes, axis_label
 
 Names = Sequence[str] | None
-_ROOM_IN_GRID = 18  # letters that fit along one of its axes
+_GRID_LABEL_WIDTH = 18  # letters that fit along one of its axes
 _CIRCLE: dict[str, Any] = {"s": 150, "facecolors": "none", "edgecolors": "black"}
 
 
@@ -29,9 +29,23 @@ def pairs(
 ) -> np.ndarray:
     """Scatter each feature against each other, coloured by class, and return the grid of axes.
 
-    `features` are the columns to draw, by default all. Of more than `most`, those that best
-    separate the classes are shown. For d features `axes` is (d - 1, d - 1), and its lower triangle
-    is used. `names` are those of the columns, and `class_names` of the sorted distinct `y`.
+    Parameters
+    ----------
+    X, y : arrays of shape (n_rows, n_features) and (n_rows,)
+        The rows and their labels.
+    names, class_names : sequence of str, optional
+        The names of the columns, and of the sorted distinct labels.
+    features : sequence of int, optional
+        The columns to draw; by default, all.
+    most : int
+        Of more features than this, those that best separate the classes are shown.
+    axes : array of Axes, optional
+        (d - 1, d - 1) for d features. Its lower triangle is used.
+
+    Examples
+    --------
+    >>> pairs([[0, 1, 2], [3, 5, 4]], ["a", "b"]).shape
+    (2, 2)
     """
     scene = Scene(X, y, names, class_names)
     features = scene.features(most, features)
@@ -53,9 +67,9 @@ def pairs(
         scene.scatter(ax, features[column], features[row + 1], scene.dot_size / n**0.5)
         ax.locator_params(nbins=4)
         if row == n - 1:
-            ax.set_xlabel(axis_label(scene.names[features[column]], _ROOM_IN_GRID), **style)
+            ax.set_xlabel(axis_label(scene.names[features[column]], _GRID_LABEL_WIDTH), **style)
         if column == 0:
-            ax.set_ylabel(axis_label(scene.names[features[row + 1]], _ROOM_IN_GRID), **style)
+            ax.set_ylabel(axis_label(scene.names[features[row + 1]], _GRID_LABEL_WIDTH), **style)
     scene.legend(axes[0, -1], style, beside=n == 1)
     add_notes(axes[-1, 0], scene.notes, style, across_figure=n > 1)
     return axes
@@ -72,20 +86,39 @@ def neighbors(
     features: Sequence[int] | None = None,
     ax: Axes | None = None,
 ) -> Axes:
-    """Draw one query with its neighbours circled. `model` is a classifier fitted on `X` and `y`."""
+    """Draw one query with its neighbours circled.
+
+    Parameters
+    ----------
+    model : KNeighborsClassifier
+        Fitted on `X` and `y`.
+    query : array of shape (n_features,)
+        The point to classify.
+    X, y, names, class_names, features
+        As for `pairs`.
+    ax : Axes, optional
+        Where to draw.
+
+    Examples
+    --------
+    >>> import gknn
+    >>> X, y = [[0, 0], [1, 0], [5, 5]], ["a", "a", "b"]
+    >>> neighbors(gknn.KNeighborsClassifier(2).fit(X, y), X, y, [1, 1]).get_title()
+    'The 2 nearest to the star vote for a'
+    """
     scene = Scene(X, y, names, class_names)
     _check_order(model, getattr(X, "columns", None), "X")
     _check_order(model, getattr(query, "columns", getattr(query, "axes", [None])[0]), "query")
     point = to_host(as_array(query)).reshape(1, -1)
     vote = model.vote(_like_training(model, point))
-    rows = vote.rows[0]
+    voters = vote.rows[0]
     across, up = features = scene.features(2, features)
     if scene.X.shape[1] > 2:
         scene.notes.append("Distances use every feature, so a neighbour may not look nearest here.")
     ax = ax or _new_axes()
     scene.scatter(ax, across, up, scene.dot_size)
-    scene.scatter(ax, across, up, max(scene.dot_size, 30), rows)
-    here, there = point[0, features].astype(float), scene.X[rows][:, features]
+    scene.scatter(ax, across, up, max(scene.dot_size, 30), voters)
+    here, there = point[0, features].astype(float), scene.X[voters][:, features]
     spokes = np.stack([np.broadcast_to(here, there.shape), there], axis=1).reshape(-1, 2)
     ax.plot(*spokes.T, color="0.4", linewidth=0.7, zorder=0.9, gid="spokes")
     ax.scatter(there[:, 0], there[:, 1], gid="neighbors", **_CIRCLE)
@@ -101,7 +134,7 @@ def neighbors(
     )
     winner = scene.class_names[np.searchsorted(scene.classes, vote.labels[0])]
     outcome = f"are tied; the tie goes to {winner}" if vote.tied[0] else f"vote for {winner}"
-    return _finish(ax, scene, features, f"The {len(rows)} nearest to the star {outcome}")
+    return _finish(ax, scene, features, f"The {len(voters)} nearest to the star {outcome}")
 
 
 def regions(
@@ -114,7 +147,22 @@ def regions(
     resolution: int = 300,
     ax: Axes | None = None,
 ) -> Axes:
-    """Colour the plane by what `model`, a classifier fitted on two features, predicts there."""
+    """Colour the plane by what `model`, a classifier fitted on two features, predicts there.
+
+    Parameters
+    ----------
+    model, X, y, names, class_names, ax
+        As for `neighbors`, but any classifier will do.
+    resolution : int
+        How many points to predict along each axis.
+
+    Examples
+    --------
+    >>> import gknn
+    >>> X, y = [[0, 0], [5, 5]], ["a", "b"]
+    >>> regions(gknn.KNeighborsClassifier(1).fit(X, y), X, y, resolution=20).get_title()
+    'Decision regions for k = 1'
+    """
     scene = Scene(X, y, names, class_names)
     if scene.X.shape[1] != 2:
         raise ValueError(f"Decision regions need exactly 2 features, not {scene.X.shape[1]}.")
@@ -140,7 +188,22 @@ def regions(
 def accuracy(
     ks: Sequence[int], scores: Sequence[float], *, label: str | None = None, ax: Axes | None = None
 ) -> Axes:
-    """Plot accuracy (or the score called `label`) against k, and mark the first of the best."""
+    """Plot a score against k, and mark the first of the best.
+
+    Parameters
+    ----------
+    ks, scores : sequences
+        Each k, and its score.
+    label : str, optional
+        The score's name; by default it is an accuracy, and shown in per cent.
+    ax : Axes, optional
+        Where to draw.
+
+    Examples
+    --------
+    >>> accuracy([1, 3, 5], [0.8, 0.9, 0.9]).get_title()
+    'The best k is 3'
+    """
     ax = ax or _new_axes()
     best = int(np.argmax(scores))
     ax.plot(ks, scores, marker="o", markersize=4)

@@ -10,6 +10,7 @@ from matplotlib.lines import Line2D
 
 from gknn.backends import as_array, to_host
 from gknn.core.checks import as_rows
+from gknn.core.sampling import fractions, picks
 from gknn.plot.text import caption, literal
 
 MOST_ROWS = 3000
@@ -51,14 +52,14 @@ class Scene:
 
     def _sample(self) -> np.ndarray:
         """Return a random sample, in which a rare class still has some rows."""
-        order = np.random.default_rng(0).permutation(len(self.X))
-        if len(order) <= MOST_ROWS:
-            return order
-        keep, codes = np.arange(len(order)) < MOST_ROWS, self.codes[order]
-        for code in self.shown:
-            keep[np.flatnonzero(codes == code)[:10]] = True
-        self.notes.append(f"Showing a random {keep.sum():,} of {len(order):,} rows.")
-        return order[keep]
+        n_rows, sample = len(self.X), picks(len(self.X), MOST_ROWS)
+        if len(sample) < n_rows:
+            for code in self.shown:
+                if np.count_nonzero(self.codes[sample] == code) < 10:
+                    members = np.flatnonzero(self.codes == code)
+                    sample = np.union1d(sample, members[picks(len(members), 10)])
+            self.notes.append(f"Showing a random {len(sample):,} of {n_rows:,} rows.")
+        return sample[np.argsort(fractions(len(sample)))]  # so that no class is always on top
 
     def features(self, most: int, among: Sequence[int] | None) -> list[int]:
         """Return every feature, or else the `most` whose values best tell the classes apart."""
@@ -90,8 +91,8 @@ class Scene:
         few = min(25, len(self.X) // 10)
         whole = [j for j in features if not (self.X[:, j] % 1).any()]
         if crowded := [j for j in whole if np.ptp(self.X[:, j]) < few]:
-            shape = len(self.X), len(crowded)
-            self.X[:, crowded] += np.random.default_rng(0).uniform(-0.3, 0.3, shape)
+            shifts = fractions(len(self.X) * len(crowded)).reshape(len(self.X), -1)
+            self.X[:, crowded] += 0.6 * (shifts - 0.5)
             self.notes.append("Whole numbers are spread a little, so that they do not overlap.")
 
     def style(self, features: Sequence[int], *more: str) -> dict[str, Any]:
@@ -102,12 +103,12 @@ class Scene:
         return np.array([*_COLOURS * len(_MARKERS), _OTHERS])[self.looks[codes]]
 
     def scatter(
-        self, ax: Axes, across: int, up: int, size: float, rows: np.ndarray | None = None
+        self, ax: Axes, across: int, up: int, size: float, indices: np.ndarray | None = None
     ) -> None:
-        rows = self.sample if rows is None else rows
-        shapes = self.looks[self.codes[rows]] // len(_COLOURS)
+        indices = self.sample if indices is None else indices
+        shapes = self.looks[self.codes[indices]] // len(_COLOURS)
         for shape in np.unique(shapes)[::-1]:
-            these = rows[shapes == shape]
+            these = indices[shapes == shape]
             ax.scatter(
                 self.X[these, across],
                 self.X[these, up],

@@ -23,12 +23,12 @@ def caption(name: Any, most: int = _LONGEST_NAME) -> str:
     return text if len(text) <= most else f"{text[: most // 2 - 1]}…{text[-(most // 2) :]}"
 
 
-def axis_label(name: Any, room: int = 36) -> str:
-    """Return a name in a few lines, each about as long as `room` Latin letters."""
+def axis_label(name: Any, width: int = 36) -> str:
+    """Return a name in a few lines, each about as long as `width` Latin letters."""
     if any(unicodedata.east_asian_width(letter) in "WF" for letter in str(name)):
-        room //= 2
+        width //= 2
     # Lines may also end after an underscore, where a tab waits until they are cut.
-    lines = textwrap.wrap(caption(name, 5 * room).replace("_", "_\t"), room, **_KEEP_TABS)
+    lines = textwrap.wrap(caption(name, 5 * width).replace("_", "_\t"), width, **_KEEP_TABS)
     return "\n".join(lines).replace("\t", "")
 
 
@@ -65,7 +65,19 @@ def add_notes(
 
 
 def notes(ax: Axes) -> list[str]:
-    """Return what the figure of `ax` says that it left out."""
+    """Return what the figure of `ax` says that it left out.
+
+    Parameters
+    ----------
+    ax : Axes
+        Any axes of a picture from `gknn.plot`.
+
+    Examples
+    --------
+    >>> from gknn.plot import pairs
+    >>> notes(pairs([[0, 1, 2], [3, 5, 4]], ["a", "b"], features=[0, 1])[0, 0])
+    ['Not drawn: feature 3.']
+    """
     texts = ax.figure.findobj(Text)
     return [line for t in texts if t.get_gid() == "notes" for line in t.get_text().splitlines()]
 

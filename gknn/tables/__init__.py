@@ -1,4 +1,4 @@
-"""Files in and out: tables, arrays, predictions and models.
+"""Files in and out: tables, arrays and predictions.
 
 `readers` turns any file into `Table`s of cells. `columns` learns from the training rows how
 those cells become numbers, and `dataset` adds the labels.

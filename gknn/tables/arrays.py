@@ -91,8 +91,8 @@ def _batches(
         if dtype.kind in "US":
             cells = pa.table([pa.array(c.astype(str)) for c in values.T], names=[""] * width)
         notes = (f"Flattened each {' x '.join(map(str, shape[1:]))} block into a row.",)
-        rows = np.arange(start + 1, start + count + 1)
-        yield Table(source, cells, rows, notes=notes if len(shape) > 2 else ())
+        row_numbers = np.arange(start + 1, start + count + 1)
+        yield Table(source, cells, row_numbers, notes=notes if len(shape) > 2 else ())
 
 
 def _exactly(stream: IO[bytes], n_bytes: int, source: str) -> bytearray:

@@ -1,4 +1,4 @@
-"""From a labelled file to the matrices and targets that an estimator takes."""
+"""From a labelled file to the matrices and targets that a model takes."""
 
 from collections import Counter
 from dataclasses import dataclass, replace
@@ -20,10 +20,10 @@ from gknn.tables.words import encode_words, vocabulary
 class Samples:
     X: np.ndarray
     y: np.ndarray  # numbers to predict, or positions in `Dataset.classes`
-    rows: np.ndarray  # the number of each row in its file
+    row_numbers: np.ndarray  # in the file
 
     def take(self, which: np.ndarray) -> "Samples":
-        return Samples(self.X[which], self.y[which], self.rows[which])
+        return Samples(self.X[which], self.y[which], self.row_numbers[which])
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ class Dataset:
 
 
 def split(n_rows: int, test_size: float, seed: int) -> tuple[np.ndarray, np.ndarray]:
-    """Hold out a random share of the rows. Both parts keep the order of the file."""
+    """Hold out a random fraction of the rows. Both parts keep the order of the file."""
     n_test = max(1, round(test_size * n_rows))
     if n_test >= n_rows:
         raise ValueError(
@@ -57,7 +57,7 @@ def prepare(
 ) -> Dataset:
     """Encode `data`, learning from its training rows only.
 
-    The test rows, if any, are held out by (share, seed) or read from (data, labels, reading).
+    The test rows, if any, are held out by (fraction, seed) or read from (data, labels, reading).
     """
     notes, classes = list(data.table.notes), None
     is_forced = data.inside and data.position in map(data.table.find, choices.category)
@@ -87,7 +87,7 @@ def prepare(
             y = read_numbers(file.labels, file.position, shared_unit(labels[:1000].to_pylist()))
         else:
             y = encode_words(file.text(), classes, as_typed=choices.as_typed)
-        return Samples(columns.encode(file.table, positions, tally), y, file.table.rows)
+        return Samples(columns.encode(file.table, positions, tally), y, file.table.row_numbers)
 
     found = [samples(*file) for file in files]
     training, *testing = [found[0].take(part) for part in parts] or found

@@ -64,7 +64,7 @@ def _marks(columns: Iterable[pa.Array]) -> set[str]:
 def _first_doubt(table: Table, columns: dict[int, pa.Array]) -> ValueError | None:
     """Point at a cell such as 1.234 in a column that does not show decimal points."""
     for position, column in columns.items():
-        rows = np.flatnonzero(matches(column, _DOUBTFUL))
-        if len(rows) and _marks([column]) != {"."}:
-            return table.fault(rows[0], position, EITHER_MARK)
+        indices = np.flatnonzero(matches(column, _DOUBTFUL))
+        if len(indices) and _marks([column]) != {"."}:
+            return table.fault(indices[0], position, EITHER_MARK)
     return None

@@ -60,12 +60,12 @@ def read_delimited(chunks: Iterator[str], source: str, reading: Reading) -> Iter
     for chunk in chain([_without_rows(text, separator, layout.start)], chunks):
         columns = splitter.split(chunk, next_row)
         table = text_table(source, columns, next_row, layout)
-        empty = table.empty_rows
+        empty = table.empty_row_numbers
         if len(empty) and reading.expected is not None:  # only queries need their empty records
             lengths = np.array(list(map(len, separator.rows(chunk))))
             empty = empty[lengths[empty - next_row] >= fewest_cells]
-        yield replace(table, separator=separator.character, empty_rows=empty)
-        next_row += len(table) + len(table.empty_rows)
+        yield replace(table, separator=separator.character, empty_row_numbers=empty)
+        next_row += len(table) + len(table.empty_row_numbers)
 
 
 def _sample(text: str, separator: Separator, n_rows: int) -> list[Row]:

@@ -57,7 +57,7 @@ def _learn_numbers(table: Table, position: int, unit: str, notes: list[str]) -> 
         notes.append(f"If {negatives[0]:g} marks a missing value, pass --missing {negatives[0]:g}.")
     if unit:
         notes.append(f"Read {name} as numbers, without the unit {unit}.")
-    if len(table) > 3 and np.ptp(values - table.rows) == 0:
+    if len(table) > 3 and np.ptp(values - table.row_numbers) == 0:
         notes.append(f"{name} counts the rows. If it is no measurement, --drop it.")
     return Feature(name, position, float(np.nanmedian(values)), unit=unit)
 

@@ -112,8 +112,8 @@ def text_table(source: str, columns: list[pa.Array], first_row: int, layout: Lay
             break
     cells = pa.table(columns, names=[""] * len(columns))
     cells = cells if filled.all() else cells.filter(filled)
-    rows, empty = (first_row + np.flatnonzero(which) for which in (filled, ~filled))
-    return Table(source, cells, rows, layout.header, notes=layout.notes, empty_rows=empty)
+    numbers, empty = (first_row + np.flatnonzero(which) for which in (filled, ~filled))
+    return Table(source, cells, numbers, layout.header, notes=layout.notes, empty_row_numbers=empty)
 
 
 def extent(row: Row) -> int:

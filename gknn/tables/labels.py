@@ -86,7 +86,7 @@ def with_labels_from(name: str, table: Table, reading: Reading, column: str | No
     words = cells.as_numbers(labels.column(labels.width - 1), ".")[1]
     above_numbers = words[0] and not words[1:].any() and len(words) > 2
     # An empty label takes a row away, and a header must not make up for it.
-    above_a_gap = words[0] and len(labels) > 2 and (np.diff(labels.rows[1:]) > 1).any()
+    above_a_gap = words[0] and len(labels) > 2 and (np.diff(labels.row_numbers[1:]) > 1).any()
     if len(labels) > len(table) or above_numbers or (above_a_gap and read(header=None).header):
         labels = read(header=True)
     if len(labels) != len(table):

@@ -33,13 +33,13 @@ def read_queries(name: str, columns: Columns, reading: Reading) -> Iterator[Tabl
                 raise batch.lack_of_rows()
             yield batch.noting(f"{name} has no rows.")
             continue
-        empty = np.concatenate([empty, batch.empty_rows])
-        above, empty = np.split(empty, [np.searchsorted(empty, batch.rows[-1])])
+        empty = np.concatenate([empty, batch.empty_row_numbers])
+        above, empty = np.split(empty, [np.searchsorted(empty, batch.row_numbers[-1])])
         if len(above):
-            rows = np.concatenate([batch.rows, above])
-            order = np.argsort(rows)
+            numbers = np.concatenate([batch.row_numbers, above])
+            order = np.argsort(numbers)
             cells = batch.cells.take(pa.array(order, mask=order >= len(batch)))
-            batch = replace(batch, cells=cells, rows=rows[order])
+            batch = replace(batch, cells=cells, row_numbers=numbers[order])
         yield batch
     if len(empty):
         note = f"Left out {counted(len(empty), 'empty row')} at the end."

@@ -104,7 +104,7 @@ def _without_totals(table: Table) -> Table:
     above = table.take(np.arange(len(table) - 1))
     if table.width == 1 or last[position] in above.column(position).to_pylist():  # a category
         return table
-    return above.noting(f"Left out the totals, row {table.rows[-1]} (see --keep-totals).")
+    return above.noting(f"Left out the totals, row {table.row_numbers[-1]} (see --keep-totals).")
 
 
 @contextmanager

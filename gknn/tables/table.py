@@ -54,7 +54,7 @@ class Table:
 
     source: str
     cells: Any  # an Arrow table; or a NumPy array of numbers, which keeps its dtype
-    rows: np.ndarray  # the number of each row in the file, as a spreadsheet would show it
+    row_numbers: np.ndarray  # in the file, as a spreadsheet would show it
     header: tuple[str, ...] | None = None
     decimal: str | None = None  # settles cells such as 1,234, where the file tells
     notes: tuple[str, ...] = ()
@@ -62,11 +62,11 @@ class Table:
     encoding: str | None = None  # unless it is Unicode
     nominal: tuple[int, ...] = ()  # the columns that the file declares to be categories
     index: tuple[int, ...] = ()  # and those that were a data frame's index
-    # The numbers of the records that are not in `rows`, because all their cells are empty.
-    empty_rows: np.ndarray = field(default_factory=lambda: np.zeros(0, int))
+    # The numbers of the records that are not in `cells`, because all their cells are empty.
+    empty_row_numbers: np.ndarray = field(default_factory=lambda: np.zeros(0, int))
 
     def __len__(self) -> int:
-        return len(self.rows)
+        return len(self.row_numbers)
 
     @property
     def width(self) -> int:
@@ -101,7 +101,7 @@ class Table:
     def take(self, which: np.ndarray) -> "Table":
         """Return the rows at the positions `which`."""
         cells = self.cells[which] if self.is_array else self.cells.take(which)
-        return replace(self, cells=cells, rows=self.rows[which])
+        return replace(self, cells=cells, row_numbers=self.row_numbers[which])
 
     def find(self, wanted: str) -> int:
         """Return the position of the column that a user gave by name, or by number from 1."""
@@ -127,7 +127,7 @@ class Table:
         def quoted(row: int, position: int) -> str:
             cell = shortened(str(self.column(position)[row].as_py()))
             name = f" ({self.header[position]})" if self.header and self.header[position] else ""
-            return f"row {self.rows[row]}, column {position + 1}{name}: {cell!r}"
+            return f"row {self.row_numbers[row]}, column {position + 1}{name}: {cell!r}"
 
         more = f" So too {'; '.join(quoted(*cell) for cell in others)}." if others else ""
         return ValueError(f"{self.source}, {quoted(row, position)} {problem}{more}")
@@ -139,9 +139,9 @@ def join(parts: Sequence[Table]) -> Table:
         return parts[0]
     concatenate = np.concatenate if parts[0].is_array else pa.concat_tables
     cells = concatenate([part.cells for part in parts])
-    rows = np.concatenate([part.rows for part in parts])
-    empty_rows = np.concatenate([part.empty_rows for part in parts])
-    return replace(parts[-1], cells=cells, rows=rows, empty_rows=empty_rows)
+    numbers = np.concatenate([part.row_numbers for part in parts])
+    empty_row_numbers = np.concatenate([part.empty_row_numbers for part in parts])
+    return replace(parts[-1], cells=cells, row_numbers=numbers, empty_row_numbers=empty_row_numbers)
 
 
 def find_names(wanted: Sequence[str], names: Sequence[str]) -> list[int | None]:

@@ -13,14 +13,14 @@ from gknn.tables.header import distinct_names
 from gknn.tables.table import Reading, Table
 from gknn.tables.text import LONGEST_ROW
 
-_PARQUET_CELLS = 1 << 20  # in a batch
-MOST_LIBSVM_COLUMNS, MOST_LIBSVM_CELLS = 100_000, 1 << 28
+_PARQUET_VALUES = 1 << 20  # in a batch
+MOST_LIBSVM_COLUMNS, MOST_LIBSVM_VALUES = 100_000, 1 << 28
 
 
 def from_arrow(cells: pa.Table, source: str, first_row: int = 1, total: int = 0) -> Table:
     """Return typed columns as a table. They may be one batch out of `total` rows."""
     columns, names = list(map(_decoded, cells.columns)), cells.column_names
-    rows = np.arange(first_row, first_row + len(cells))
+    row_numbers = np.arange(first_row, first_row + len(cells))
     index = []
     for level in (cells.schema.pandas_metadata or {}).get("index_columns", ()):
         if level in names:
@@ -30,8 +30,10 @@ def from_arrow(cells: pa.Table, source: str, first_row: int = 1, total: int = 0)
             if len(steps) == (total or len(cells)):  # else rows were removed since
                 index.append(len(names))
                 names.append(str(level["name"]))
-                columns.append(pa.array(steps.start + steps.step * (rows - 1)))
-    return Table(source, pa.table(columns, names), rows, distinct_names(names), index=tuple(index))
+                columns.append(pa.array(steps.start + steps.step * (row_numbers - 1)))
+    return Table(
+        source, pa.table(columns, names), row_numbers, distinct_names(names), index=tuple(index)
+    )
 
 
 def read_parquet(stream: IO[bytes], source: str) -> Iterator[Table]:
@@ -41,7 +43,7 @@ def read_parquet(stream: IO[bytes], source: str) -> Iterator[Table]:
     if not file.metadata.num_rows:
         yield from_arrow(file.read(), source)
     first_row = 1
-    for batch in file.iter_batches(max(1024, _PARQUET_CELLS // max(1, len(file.schema_arrow)))):
+    for batch in file.iter_batches(max(1024, _PARQUET_VALUES // max(1, len(file.schema_arrow)))):
         yield from_arrow(pa.table(batch), source, first_row, file.metadata.num_rows)
         first_row += len(batch)
 
@@ -84,10 +86,10 @@ def read_libsvm(chunks: Iterator[str], source: str, reading: Reading) -> Iterato
         if not indices or any(index in reading.expected for index in indices):
             raise ValueError(f"{source} is a LIBSVM file, so the training file must be one too.")
         first, end = min(map(int, indices)), max(map(int, indices)) + 1
-    if end > MOST_LIBSVM_COLUMNS or end * len(y) > MOST_LIBSVM_CELLS:
+    if end > MOST_LIBSVM_COLUMNS or end * len(y) > MOST_LIBSVM_VALUES:
         raise ValueError(
             f"{source} has {len(y):,} rows and indices up to {end - 1:,}, but commands take "
-            f"{MOST_LIBSVM_COLUMNS:,} columns and {MOST_LIBSVM_CELLS:,} cells. In Python, gknn "
+            f"{MOST_LIBSVM_COLUMNS:,} columns and {MOST_LIBSVM_VALUES:,} cells. In Python, gknn "
             "takes the sparse matrix from scikit-learn's load_svmlight_file."
         )
     X.resize(len(y), end)

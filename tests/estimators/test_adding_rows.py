@@ -13,7 +13,7 @@ from sklearn.base import clone
 
 import gknn
 from gknn.backends import to_host
-from gknn.estimators import training
+from gknn.model import training
 
 rng = np.random.default_rng(0)
 X, Q, y = rng.random((40, 3)) * [1, 50, 1e-3], rng.random((9, 3)), rng.integers(3, size=40)

@@ -61,7 +61,7 @@ def test_only_training_rows_decide_the_fill_and_the_categories(read):
     frame = pd.DataFrame(
         {"x": rng.normal(size=40), "c": rng.choice(["p", "q"], 40), "y": [0, 1] * 20}
     )
-    held_out = read(frame.to_csv(index=False), hold_out=(0.5, 3)).test.rows - 2
+    held_out = read(frame.to_csv(index=False), hold_out=(0.5, 3)).test.row_numbers - 2
     frame.loc[held_out, ["x", "c"]] = [1e6, "new"]
     frame.loc[held_out[0], ["x", "c"]] = [np.nan, "?"]
     data = read(frame.to_csv(index=False), hold_out=(0.5, 3))
@@ -83,7 +83,7 @@ def test_a_marker_for_missing_values(read):
 
 def test_rows_without_a_label_are_left_out_and_counted(read):
     data = read("x,y\n5,a\noops,\n3,NA\n7,b\n")
-    assert (data.train.X.tolist(), data.train.rows.tolist()) == ([[5], [7]], [2, 5])
+    assert (data.train.X.tolist(), data.train.row_numbers.tolist()) == ([[5], [7]], [2, 5])
     assert data.notes == [
         "Read NA in y as missing. If it is not, pass --not-missing NA.",
         "Left out 2 rows without a label.",

@@ -207,7 +207,7 @@ def test_batches_keep_every_row_and_its_number(tmp_path, monkeypatch, encoding):
         csv.writer(file).writerows([["x", "y"], *rows])
     batches = list(read_batches(str(path), Reading(encoding=encoding)))
     assert len(batches) > 4
-    assert np.concatenate([batch.rows for batch in batches]).tolist() == list(range(2, 502))
+    assert np.concatenate([batch.row_numbers for batch in batches]).tolist() == list(range(2, 502))
     assert [cell for b in batches for cell in b.column(1).to_pylist()] == [row[1] for row in rows]
 
 

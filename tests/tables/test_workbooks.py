@@ -40,7 +40,7 @@ def test_a_workbook_keeps_every_digit(tmp_path, read):
     book.save(path := tmp_path / "book.xlsx")
     for data in [read(path), read(tmp_path / "book.xlsx:Weights")]:
         assert data.train.X.tolist() == [[0.1234567890123, 1.5], [1e-12, 2.25], [1.234, 3]]
-        assert (data.classes, data.train.rows.tolist()) == (["007", "7"], [4, 6, 7])
+        assert (data.classes, data.train.row_numbers.tolist()) == (["007", "7"], [4, 6, 7])
     with pytest.raises(ValueError, match="the sheets are Sheet, Weights"):
         read(tmp_path / "book.xlsx:Heights")
     with pytest.raises(ValueError, match="damaged"):

@@ -9,14 +9,19 @@ import numpy as np
 
 import gknn
 from gknn.backends import as_array, namespace, to_host
-from gknn.index import Saved
-from gknn.planner import portable
-from gknn.tables import archive
-from gknn.tables.archive import FilePath
+from gknn.index import Index, Saved
+from gknn.model import archive, selection
+from gknn.model.archive import FilePath
+from gknn.model.classification import Classification
+from gknn.model.model import Model
+from gknn.model.regression import Regression
+from gknn.model.settings import Rule, portable
+from gknn.model.state import pack, pack_names, unpack, unpack_names
 
 if TYPE_CHECKING:
     from gknn.tables.columns import Columns
 
+# A file names its class as users do, and `gknn` imports that class when it is asked for.
 _KINDS = [name for name in gknn.__all__ if name[0].isupper()]
 _ROWS = ("rows", "unscaled_rows")  # the arrays that are too large to copy needlessly
 
@@ -24,10 +29,18 @@ _ROWS = ("rows", "unscaled_rows")  # the arrays that are too large to copy needl
 def save(model: Any, path: FilePath) -> None:
     """Write a fitted estimator or an `Index` to one file, whole or not at all, with no pickle.
 
-    Raises
-    ------
-    ValueError
-        If `model` holds what only a pickle could keep, such as a function for its metric.
+    Parameters
+    ----------
+    model : estimator or Index
+        It is refused if only a pickle could keep it, as when its metric is a function.
+    path : str or os.PathLike
+        The file to write.
+
+    Examples
+    --------
+    >>> import gknn, tempfile
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     gknn.save(gknn.Index([[0], [5]]), f"{folder}/rows.gknn")
     """
     Contents.of(model).write(path)
 
@@ -35,13 +48,25 @@ def save(model: Any, path: FilePath) -> None:
 def load(path: FilePath, backend: str = "auto", *, mmap: bool = False) -> Any:
     """Return what `save` or `gknn fit` wrote, on any backend, whichever it was saved from.
 
-    With `mmap`, the training rows stay on disk. A model from `gknn fit` has `columns_`, whose
-    `transform(frame)` encodes and fills a table as `gknn predict` would.
+    A model from `gknn fit` has `columns_`, whose `transform(frame)` encodes and fills a table as
+    `gknn predict` would.
 
-    Raises
-    ------
-    ValueError
-        If the file is cut short, corrupt, or from a newer version.
+    Parameters
+    ----------
+    path : str or os.PathLike
+        The file. One that is cut short, corrupt or from a newer version raises `ValueError`.
+    backend : {"auto", "numpy", "cupy"}
+        As for `Index`.
+    mmap : bool
+        Whether the training rows stay on disk.
+
+    Examples
+    --------
+    >>> import gknn, tempfile
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     gknn.save(gknn.KNeighborsRegressor(1).fit([[0], [5]], [1, 2]), f"{folder}/model.gknn")
+    ...     gknn.load(f"{folder}/model.gknn").predict([[4]])
+    array([2.])
     """
     return Contents.read(path, mmap=mmap).build(backend)
 
@@ -58,28 +83,31 @@ class Contents:
 
     @classmethod
     def of(cls, model: Any) -> "Contents":
-        from gknn.estimators.state import pack, pack_names
-
         kind = type(model).__name__
         if kind not in _KINDS or type(model) is not getattr(gknn, kind):
             raise ValueError(f"Cannot save a {kind}. Pass one of gknn's {', '.join(_KINDS)}.")
         if kind == "Index":
-            parameters, arrays = (
-                dict(model.params),
-                pack("rows", model.data) | pack_names(model.columns),
-            )
+            parameters = dict(model.params)
+            arrays = pack("rows", model.data) | pack_names(model.columns)
         else:
             parameters, arrays = model.get_params(deep=False), model.export_state()
         if len(rows := getattr(model, "file_rows_", ())) == getattr(model, "n_samples_fit_", -1):
             arrays["file_rows"] = np.asarray(rows)
-        return cls(kind, _portable(parameters, model), arrays, getattr(model, "columns_", None))
+        # Only another `fit` would need a splitter or a scoring function.
+        if not isinstance(parameters.get("cv"), int | None):
+            parameters["cv"] = model.n_splits_
+        if callable(parameters.get("scoring")):
+            parameters["scoring"] = None
+        return cls(kind, parameters, arrays, getattr(model, "columns_", None))
 
     def write(self, path: FilePath) -> None:
+        parameters = dict(self.parameters) if self.kind == "Scaler" else portable(self.parameters)
+        parameters.pop("backend", None)  # `load` sets it
         objects = {name: array for name, array in self.arrays.items() if array.dtype.hasobject}
         document = {
             "written_by": f"gknn {gknn.__version__}",
             "class": self.kind,
-            "parameters": {name: _encode(value, name) for name, value in self.parameters.items()},
+            "parameters": {name: _encode(value, name) for name, value in parameters.items()},
             "objects": {name: _encode(array.tolist(), name) for name, array in objects.items()},
             "columns": self.columns and self.columns.to_json(),
         }
@@ -96,7 +124,7 @@ class Contents:
             parameters = {name: _decode(value) for name, value in document["parameters"].items()}
             columns = None
             if document["columns"] is not None:
-                from gknn.tables.columns import Columns
+                from gknn.tables.columns import Columns  # Arrow is slow to import
 
                 columns = Columns.from_json(document["columns"])
             return cls(_KINDS[_KINDS.index(document["class"])], parameters, arrays, columns, path)
@@ -104,13 +132,14 @@ class Contents:
             raise archive.damage(path, error) from error
 
     def build(self, backend: str) -> Any:
-        from gknn.estimators.state import unpack, unpack_names  # which imports scikit-learn
-
-        parameters = self.parameters | ({} if self.kind == "Scaler" else {"backend": backend})
+        """Return the estimator or the `Index`."""
+        parameters = dict(self.parameters)
+        if self.kind != "Scaler":
+            parameters["backend"] = backend
         try:
             if self.kind == "Index":
                 saved = Saved(unpack("rows", self.arrays), unpack_names(self.arrays))
-                return gknn.Index(saved, **parameters)
+                return Index(saved, **parameters)
             model = getattr(gknn, self.kind)(**parameters).restore_state(self.arrays)
         except (LookupError, TypeError) as error:
             raise archive.damage(self.source, error) from error
@@ -120,17 +149,17 @@ class Contents:
             model.file_rows_ = self.arrays["file_rows"]
         return model
 
-
-def _portable(parameters: dict[str, Any], model: Any) -> dict[str, Any]:
-    """Drop what belongs to this machine, and what only another `fit` would need."""
-    parameters.pop("backend", None)
-    if "algorithm" in parameters:
-        parameters["algorithm"] = portable(parameters["algorithm"])
-    if not isinstance(parameters.get("cv"), int | None):
-        parameters["cv"] = model.n_splits_
-    if callable(parameters.get("scoring")):
-        parameters["scoring"] = None
-    return parameters
+    def predictor(self, backend: str) -> tuple[Model, Rule]:
+        """Return the model inside a classifier or a regressor, and the rule that it predicts by."""
+        parameters, arrays = self.parameters | {"backend": backend}, self.arrays
+        task = Regression if "targets" in arrays else Classification
+        try:
+            if "scores" in arrays:
+                candidates = selection.candidates(parameters, arrays["candidates"])
+                parameters |= candidates[selection.ranks(arrays["scores"]).argmin()]
+            return Model.from_arrays(arrays, parameters, task), Rule.of(parameters)
+        except (LookupError, TypeError) as error:
+            raise archive.damage(self.source, error) from error
 
 
 def _encode(value: Any, name: str) -> Any:

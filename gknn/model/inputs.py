@@ -1,41 +1,15 @@
-"""Reads what users pass to estimators, and refuses it in scikit-learn's words where it has some."""
+"""Reads targets and weights, and refuses them in scikit-learn's words where it has some."""
 
-import warnings
 from collections.abc import Collection
 from numbers import Real
 from typing import Any
 
 import numpy as np
-from scipy.sparse import issparse
-from sklearn.utils.validation import validate_data
 
-from gknn.backends import Array, as_array, to_host
-from gknn.core.checks import as_rows, check_distances, check_values, unmasked
-from gknn.core.columns import check_order, names_of, naming_columns
-from gknn.core.scaling import pieces
-
-
-def read_rows(estimator: Any, X: Any, reset: bool) -> Array:
-    """View `X` as rows. Note its width and column names on `estimator`, or else compare them."""
-    with naming_columns(X):
-        rows = as_rows(X, "X")
-    is_named = hasattr(X, "columns") or hasattr(estimator, "feature_names_in_")
-    if reset and not is_named:
-        estimator.n_features_in_ = rows.shape[-1]
-    elif is_named or rows.shape[-1] != estimator.n_features_in_:
-        validate_data(estimator, X if is_named else rows, reset=reset, skip_check_array=True)
-    if reset:  # scikit-learn keeps names only if they are text
-        estimator._columns = () if hasattr(estimator, "feature_names_in_") else names_of(X)
-    else:
-        check_order(estimator._columns, names_of(X))
-    return rows
-
-
-def check_cells(rows: Array, allow_nan: bool = False, are_distances: bool = False) -> None:
-    """Refuse rows that hold NaN, infinity or a value too large, naming the cell."""
-    check, cuts = check_distances if are_distances else check_values, pieces(rows)
-    for cut in cuts:
-        check(rows[cut] if len(cuts) > 1 else rows, "X", cut.start, allow_nan)
+from gknn.backends import as_array, to_host
+from gknn.core.checks import unmasked
+from gknn.core.columns import names_of
+from gknn.core.layout import is_sparse
 
 
 def exact_array(values: Any) -> np.ndarray:
@@ -63,7 +37,7 @@ def read_targets(y: Any, n_rows: int | None) -> np.ndarray:
     """Return `y` on the host, with one value or one row of values for each of `n_rows` rows."""
     if y is None:
         raise ValueError("This estimator requires y to be passed, but the target y is None.")
-    targets = exact_array(y.toarray() if issparse(y) else unmasked(y, "y"))
+    targets = exact_array(y.toarray() if is_sparse(y) else unmasked(y, "y"))
     if targets.dtype.kind == "c":
         raise ValueError("Complex data not supported: y must be real.")
     if targets.ndim not in (1, 2) or 0 in targets.shape[1:]:
@@ -112,21 +86,3 @@ def check_choice(value: Any, name: str, choices: Collection[str | None]) -> None
 def is_number(value: Any) -> bool:
     """Tell whether `value` is one real number."""
     return isinstance(value, (int, float, Real)) and not isinstance(value, bool)
-
-
-def read_metric(metric: Any, p: Any, params: Any) -> tuple[Any, dict[str, Any]]:
-    """Return what scikit-learn calls the effective metric, and its parameters, `p` among them."""
-    if not (params is None or isinstance(params, dict)):
-        raise ValueError(f"metric_params must be a dict or None, not {params!r}.")
-    if p is not None and not (is_number(p) and p > 0):
-        raise ValueError(f"p must be a number above 0, not {p!r}.")
-    params = dict(params or {})
-    if "p" in params and p is not None:
-        message = "Parameter p is found in metric_params, so the estimator's own p is ignored."
-        warnings.warn(message, SyntaxWarning, stacklevel=2)
-    if not (isinstance(metric, str) and metric in ("minkowski", "p")):
-        return metric, params
-    p, w = params.pop("p", 2 if p is None else p), params.pop("w", None)
-    if w is None and is_number(p) and p in (1, 2, np.inf):
-        return {1: "manhattan", 2: "euclidean", np.inf: "chebyshev"}[p], params
-    return "minkowski", params | {"p": p, "w": w}

@@ -1,0 +1,1 @@
+"""The one model: scale, search, weigh and vote. Start with `model.py`. No scikit-learn here."""

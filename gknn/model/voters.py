@@ -1,0 +1,118 @@
+"""Finds who votes on each query, as (n_queries, width) tables, a batch at a time."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from gknn.backends import Array, move, namespace, to_host
+from gknn.core.layout import row_cells
+from gknn.core.topk import Found, without_self
+from gknn.index import LEAST_MEMORY
+from gknn.index.radius import Pairs
+from gknn.model.training import Built
+from gknn.threads import slices
+
+NEIGHBOR_BYTES = 160  # twice what a vote needs; the other half is for the search
+
+
+class Voters:
+    """The search behind one prediction.
+
+    A row has no vote on itself if `queries` is None, nor on anyone if `has_vote(indices)` says so.
+    """
+
+    def __init__(
+        self, built: Built, queries: Array | None, has_vote: Callable[[Array], Array] | None
+    ) -> None:
+        self.built, self.index, self.has_vote = built, built.index, has_vote
+        self.is_own, self.backend = queries is None, built.index.backend
+        self.queries = self.index.data if queries is None else queries
+        limit = self.index.params["memory_limit"]
+        self.memory = max(limit or self.backend.working_memory(), LEAST_MEMORY)
+
+    def nearest(self, k: int) -> Iterator[Found]:
+        """Yield each query's `k` nearest voters."""
+        backend, queries = self.backend, self.queries
+        batches = slices(queries.shape[0], min(self._batch_size(k), backend.upload_rows(queries)))
+        if self.has_vote is None and not self.is_own:
+            pieces = (queries if len(batches) == 1 else queries[batch] for batch in batches)
+            for rows in backend.stream(pieces):
+                yield Found(*self.index.search(self.built.scaled(rows), k))
+        else:
+            for batch in batches:
+                yield self._nearest_of(backend.xp.arange(batch.start, batch.stop), k, k)
+
+    def within(self, radius: Any) -> Iterator[Found]:
+        """Yield each query's voters within `radius`. Unused places are at distance infinity."""
+        xp, n_queries = self.backend.xp, self.queries.shape[0]
+        start, size = 0, max(self._batch_size(len(self.index)), 16)
+        while start < n_queries:
+            stop = min(start + size, n_queries)
+            pairs = self.index.pairs_within(self._take(slice(start, stop)), radius)
+            for batch, (distances, indices) in _tables(pairs, self.memory // NEIGHBOR_BYTES):
+                if self.is_own:
+                    own = xp.arange(start + batch.start, start + batch.stop)
+                    distances = xp.where(indices != own[:, None], distances, np.inf)
+                if self.has_vote is not None:
+                    distances = xp.where(self.has_vote(indices), distances, np.inf)
+                yield Found(distances, indices)
+            mean_width = len(pairs.rows) / (stop - start) + 1
+            start, size = stop, min(16 * size, self._batch_size(mean_width))
+
+    def _nearest_of(self, which: Array, k: int, width: int) -> Found:
+        """Search `width` neighbours of the queries `which`, and more if under `k` have a vote."""
+        if self.has_vote is None:
+            return self._search(which, k)
+        xp, most = self.backend.xp, len(self.index) - self.is_own
+        result = Found.nothing(len(which), k, xp)
+        for batch in slices(len(which), self._batch_size(width)):
+            found = self._search(which[batch], width)
+            may_vote = self.has_vote(found.rows)
+            ranks = xp.cumsum(may_vote, axis=1)
+            enough = ranks[:, -1] >= k
+            chosen = may_vote & (ranks <= k) & enough[:, None]
+            done, short = xp.flatnonzero(enough), xp.flatnonzero(~enough)
+            result.put(batch.start + done, Found(*(a[chosen].reshape(-1, k) for a in found)))
+            if len(short) and width == most:
+                raise ValueError(
+                    f"Cannot pick n_neighbors = {k} from the {int(ranks[:, -1].min())} training "
+                    "rows whose weight is above zero."
+                )
+            if len(short):
+                wider = self._nearest_of(which[batch][short], k, min(2 * width + 2, most))
+                result.put(batch.start + short, wider)
+        return result
+
+    def _search(self, which: Array, k: int) -> Found:
+        rows = self._take(move(which, namespace(self.queries)))
+        found = Found(*self.index.search(rows, k + self.is_own))
+        return without_self(found, which, self.backend.tile_bytes) if self.is_own else found
+
+    def _take(self, which: slice | Array) -> Array:
+        rows = self.backend.put(self.queries[which])
+        return rows if self.is_own else self.built.scaled(rows)
+
+    def _batch_size(self, width: float) -> int:
+        """Return how many queries fit in memory with `width` neighbours each."""
+        is_copied = self.built.scaling is not None or self.is_own or self.has_vote is not None
+        query_bytes = 32 * row_cells(self.queries) if is_copied else 0
+        return max(1, int(self.memory / (NEIGHBOR_BYTES * (width + 4) + query_bytes)))
+
+
+def _tables(pairs: Pairs, most_neighbors: float) -> Iterator[tuple[slice, Found]]:
+    """Lay runs of queries out as padded tables, halving any run that is large or mostly padding."""
+    xp, counts = namespace(pairs.rows), np.diff(to_host(pairs.offsets))
+    waiting = [slice(0, len(counts))]
+    while waiting:
+        batch = waiting.pop()
+        m, width = len(counts[batch]), max(1, int(counts[batch].max()))
+        if m > 1 and m * width > min(most_neighbors, 4 * counts[batch].sum() + (1 << 16)):
+            middle = batch.start + m // 2
+            waiting += [slice(middle, batch.stop), slice(batch.start, middle)]
+            continue
+        used = xp.arange(width) < move(counts[batch], xp)[:, None]
+        run = slice(int(pairs.offsets[batch.start]), int(pairs.offsets[batch.stop]))
+        table = Found(xp.full((m, width), np.inf), xp.zeros((m, width), np.int64))
+        table.distances[used], table.rows[used] = pairs.distances[run], pairs.rows[run]
+        yield batch, table
