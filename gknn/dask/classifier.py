@@ -1,6 +1,5 @@
 """The classifier whose training rows are sharded over Dask's workers."""
 
-from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
 import dask
@@ -22,8 +21,9 @@ from gknn.model.labels import Labels, check_comparable
 from gknn.model.lookup import Lookup
 from gknn.model.settings import INDEX_OPTIONS, Rule, Settings
 
+OPTIONS = ("metric", "p", "metric_params", *INDEX_OPTIONS)
 
-@dataclass(eq=False, repr=False)
+
 class KNeighborsClassifier(ClassifierMixin, BaseEstimator):
     """`gknn.KNeighborsClassifier` for one output, over the shards of a `gknn.dask.Index`.
 
@@ -50,19 +50,27 @@ class KNeighborsClassifier(ClassifierMixin, BaseEstimator):
     ['b']
     """
 
-    n_neighbors: int = 5
-    _: KW_ONLY
-    weights: Weighting = "uniform"
-    temperature: float = 1.0
-    tie_break: str = "label"
-    algorithm: str = "auto"
-    metric: Any = "minkowski"
-    p: float = 2
-    metric_params: dict[str, Any] | None = None
-    n_jobs: int | None = None
-    scale: str | None = None
-    backend: str = "auto"
-    memory_limit: int | None = None
+    def __init__(
+        self,
+        n_neighbors: int = 5,
+        *,
+        weights: Weighting = "uniform",
+        temperature: float = 1.0,
+        tie_break: str = "label",
+        algorithm: str = "auto",
+        metric: Any = "minkowski",
+        p: float = 2,
+        metric_params: dict[str, Any] | None = None,
+        n_jobs: int | None = None,
+        scale: str | None = None,
+        backend: str = "auto",
+        memory_limit: int | None = None,
+    ) -> None:
+        self.n_neighbors, self.weights, self.temperature = n_neighbors, weights, temperature
+        self.tie_break, self.scale = tie_break, scale
+        self.metric, self.p, self.metric_params = metric, p, metric_params
+        self.algorithm, self.backend = algorithm, backend
+        self.n_jobs, self.memory_limit = n_jobs, memory_limit
 
     def fit(self, X: Any, y: Any) -> Self:
         """Index the rows `X`, whose labels are `y`. The two need not be chunked alike."""
@@ -81,9 +89,7 @@ class KNeighborsClassifier(ClassifierMixin, BaseEstimator):
                 classes = _one_of_each(classes).including(more).classes
             return [delayed(_codes)(labels, classes) for labels in shards], len(classes)
 
-        options = {
-            name: vars(self)[name] for name in ("metric", "p", "metric_params", *INDEX_OPTIONS)
-        }
+        options = {name: getattr(self, name) for name in OPTIONS}
         self._sharded = Sharded(rows, options, settings.scale, encode)
         self._targets = Classification(settings, [_one_of_each(classes)], False, None)
         self.classes_ = classes

@@ -34,6 +34,7 @@ def check_columns(estimator: Any, X: Any, rows: Array) -> None:
 
 
 def export_columns(estimator: Any) -> State:
+    """Return the column names as arrays; `restore_columns` takes them back."""
     if hasattr(estimator, "feature_names_in_"):
         return pack("feature_names", estimator.feature_names_in_)
     return pack_names(estimator._columns)

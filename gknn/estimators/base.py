@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, ClassVar, Self, TypedDict
 
 import numpy as np
@@ -35,24 +35,14 @@ class FitParams(TypedDict, total=False):
     sample_weight: Any
 
 
-# As dataclasses, the estimators get typed constructors that only store their arguments.
-@dataclass(kw_only=True, eq=False, repr=False)
 class Neighbors(MultiOutputMixin, BaseEstimator):
-    """`NearestNeighbors` describes these parameters.
+    """A method reads `_model` once, and so sees it before another thread's change or after."""
 
-    A method reads `_model` once, and so sees it from before another thread's change or from after.
-    """
-
-    algorithm: str = "auto"
-    leaf_size: int = 30
-    metric: Any = "minkowski"
-    p: float | None = 2
-    metric_params: dict[str, Any] | None = None
-    n_jobs: int | None = None
-    scale: str | None = None
-    backend: str = "auto"
-    memory_limit: int | None = None
-
+    leaf_size: int
+    metric: Any
+    metric_params: dict[str, Any] | None
+    p: float | None
+    scale: str | None
     _task: ClassVar[Task] = None
 
     def fit(self, X: Any, y: Any = None) -> Self:
@@ -102,6 +92,12 @@ class Neighbors(MultiOutputMixin, BaseEstimator):
         self._hold(model)
         return self
 
+    def _keep(self, arguments: dict[str, Any]) -> None:
+        """Store the `locals()` of an `__init__` as parameters."""
+        for name, value in arguments.items():
+            if name != "self":
+                setattr(self, name, value)
+
     def _learn(
         self, X: Any, y: Any, classes: Any = None, anew: bool = False, **params: Any
     ) -> Self:
@@ -113,7 +109,7 @@ class Neighbors(MultiOutputMixin, BaseEstimator):
             if self._task is Classification and (y := read_targets(y, None)).shape[1:] == (1,):
                 warnings.warn(COLUMN_VECTOR, DataConversionWarning, stacklevel=3)
             if self.__sklearn_is_fitted__():
-                model = self._model.with_rows(self._read(X), y, classes, **params)
+                model: Model = self._model.with_rows(self._read(X), y, classes, **params)
             else:
                 rows, settings = self._as_rows(X), Settings.of(vars(self))
                 model = Model.fit(settings, rows, self._task, y, classes, **params)

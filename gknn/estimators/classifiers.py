@@ -1,7 +1,7 @@
 """The classifiers."""
 
 from collections.abc import Callable
-from dataclasses import KW_ONLY, dataclass, field
+from dataclasses import dataclass, field
 from functools import cached_property, partial
 from typing import Any, ClassVar, Self, Unpack
 
@@ -35,13 +35,8 @@ class Vote:
         return self._probabilities()
 
 
-@dataclass(kw_only=True, eq=False, repr=False)
 class Classifier(ClassifierMixin, Neighbors):
     """Votes on labels, for one output or several."""
-
-    weights: Weighting = "uniform"
-    temperature: float = 1.0
-    tie_break: str = "label"
 
     _task = Classification
     __metadata_request__fit: ClassVar = {"sample_weight": None}
@@ -89,7 +84,6 @@ class Classifier(ClassifierMixin, Neighbors):
         return tags
 
 
-@dataclass(eq=False, repr=False)
 class KNeighborsClassifier(Classifier, KNeighborsMixin):
     """Gives each query the label that most of its `n_neighbors` nearest rows have.
 
@@ -123,9 +117,25 @@ class KNeighborsClassifier(Classifier, KNeighborsMixin):
     ['a', 'b']
     """
 
-    n_neighbors: int = 5
-    _: KW_ONLY
-    class_weight: Any = None
+    def __init__(
+        self,
+        n_neighbors: int = 5,
+        *,
+        weights: Weighting = "uniform",
+        temperature: float = 1.0,
+        tie_break: str = "label",
+        class_weight: Any = None,
+        algorithm: str = "auto",
+        leaf_size: int = 30,
+        metric: Any = "minkowski",
+        p: float | None = 2,
+        metric_params: dict[str, Any] | None = None,
+        n_jobs: int | None = None,
+        scale: str | None = None,
+        backend: str = "auto",
+        memory_limit: int | None = None,
+    ) -> None:
+        self._keep(locals())
 
     def vote(self, X: Any) -> Vote:
         """Return the labels, ties, probabilities and voters of the queries `X`, from one search."""
@@ -140,7 +150,6 @@ class KNeighborsClassifier(Classifier, KNeighborsMixin):
         return Vote(labels, tied, distances, indices, probabilities)
 
 
-@dataclass(eq=False, repr=False)
 class RadiusNeighborsClassifier(Classifier, RadiusNeighborsMixin):
     """Gives each query the label that most rows within `radius` have.
 
@@ -165,9 +174,25 @@ class RadiusNeighborsClassifier(Classifier, RadiusNeighborsMixin):
     ['b', 'a']
     """
 
-    radius: float = 1.0
-    _: KW_ONLY
-    outlier_label: Any = None
+    def __init__(
+        self,
+        radius: float = 1.0,
+        *,
+        weights: Weighting = "uniform",
+        temperature: float = 1.0,
+        tie_break: str = "label",
+        outlier_label: Any = None,
+        algorithm: str = "auto",
+        leaf_size: int = 30,
+        metric: Any = "minkowski",
+        p: float | None = 2,
+        metric_params: dict[str, Any] | None = None,
+        n_jobs: int | None = None,
+        scale: str | None = None,
+        backend: str = "auto",
+        memory_limit: int | None = None,
+    ) -> None:
+        self._keep(locals())
 
     def _hold(self, model: Model) -> None:
         self.outlier_label_ = model.targets.outlier_labels

@@ -1,6 +1,5 @@
 """Neighbours without targets: the plain estimator, the transformers and the graph functions."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -20,7 +19,6 @@ from gknn.model.model import Model
 from gknn.model.settings import same
 
 
-@dataclass(kw_only=True, eq=False, repr=False)
 class NearestNeighbors(KNeighborsMixin, RadiusNeighborsMixin):
     """Finds the `n_neighbors` nearest rows, or all within `radius`.
 
@@ -56,15 +54,28 @@ class NearestNeighbors(KNeighborsMixin, RadiusNeighborsMixin):
     (array([[1., 2.]]), array([[1, 0]]))
     """
 
-    n_neighbors: int = 5
-    radius: float = 1.0
+    def __init__(
+        self,
+        *,
+        n_neighbors: int = 5,
+        radius: float = 1.0,
+        algorithm: str = "auto",
+        leaf_size: int = 30,
+        metric: Any = "minkowski",
+        p: float | None = 2,
+        metric_params: dict[str, Any] | None = None,
+        n_jobs: int | None = None,
+        scale: str | None = None,
+        backend: str = "auto",
+        memory_limit: int | None = None,
+    ) -> None:
+        self._keep(locals())
 
 
-@dataclass(kw_only=True, eq=False, repr=False)
 class Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Neighbors):
     """Turns queries into a graph of their neighbours: a SciPy CSR matrix, nearest first."""
 
-    mode: str = "distance"
+    mode: str
 
     @property
     def _n_features_out(self) -> int:  # which `get_feature_names_out` asks for
@@ -75,7 +86,6 @@ class Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Neighbors):
         check_mode(self.mode)
 
 
-@dataclass(kw_only=True, eq=False, repr=False)
 class KNeighborsTransformer(Transformer, KNeighborsMixin):
     """Turns queries into a graph of their `n_neighbors` nearest rows.
 
@@ -93,7 +103,22 @@ class KNeighborsTransformer(Transformer, KNeighborsMixin):
     array([[2., 1., 0.]])
     """
 
-    n_neighbors: int = 5
+    def __init__(
+        self,
+        *,
+        mode: str = "distance",
+        n_neighbors: int = 5,
+        algorithm: str = "auto",
+        leaf_size: int = 30,
+        metric: Any = "minkowski",
+        p: float | None = 2,
+        metric_params: dict[str, Any] | None = None,
+        n_jobs: int | None = None,
+        scale: str | None = None,
+        backend: str = "auto",
+        memory_limit: int | None = None,
+    ) -> None:
+        self._keep(locals())
 
     def transform(self, X: Any) -> Any:
         """Return the (n_queries, n_samples_fit_) graph."""
@@ -104,10 +129,9 @@ class KNeighborsTransformer(Transformer, KNeighborsMixin):
         return _graph_with_self(self.fit(X)._fitted(), self._width(), self.mode)
 
     def _width(self) -> int:
-        return self._fitted().check_k(self.n_neighbors) + (self.mode == "distance")
+        return self._fitted().check_k(self._rule().n_neighbors) + (self.mode == "distance")
 
 
-@dataclass(kw_only=True, eq=False, repr=False)
 class RadiusNeighborsTransformer(Transformer, RadiusNeighborsMixin):
     """Turns queries into a graph of the rows within `radius`.
 
@@ -124,7 +148,22 @@ class RadiusNeighborsTransformer(Transformer, RadiusNeighborsMixin):
     array([[2., 1., 0.]])
     """
 
-    radius: float = 1.0
+    def __init__(
+        self,
+        *,
+        mode: str = "distance",
+        radius: float = 1.0,
+        algorithm: str = "auto",
+        leaf_size: int = 30,
+        metric: Any = "minkowski",
+        p: float | None = 2,
+        metric_params: dict[str, Any] | None = None,
+        n_jobs: int | None = None,
+        scale: str | None = None,
+        backend: str = "auto",
+        memory_limit: int | None = None,
+    ) -> None:
+        self._keep(locals())
 
     def transform(self, X: Any) -> Any:
         """Return the (n_queries, n_samples_fit_) graph."""

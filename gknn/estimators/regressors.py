@@ -1,6 +1,5 @@
 """The regressors."""
 
-from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple, Self, Unpack
 
 from sklearn.base import RegressorMixin
@@ -22,12 +21,8 @@ class Estimate(NamedTuple):
     rows: Array  # their indices
 
 
-@dataclass(kw_only=True, eq=False, repr=False)
 class Regressor(RegressorMixin, Neighbors):
     """Averages targets, for one output or several."""
-
-    weights: Weighting = "uniform"
-    temperature: float = 1.0
 
     _task = Regression
     __metadata_request__fit: ClassVar = {"sample_weight": None}
@@ -57,7 +52,6 @@ class Regressor(RegressorMixin, Neighbors):
         return float(r2_score(read_targets(y, len(predicted)), predicted, sample_weight=weights))
 
 
-@dataclass(eq=False, repr=False)
 class KNeighborsRegressor(Regressor, KNeighborsMixin):
     """Gives each query the weighted mean target of its `n_neighbors` nearest rows.
 
@@ -74,7 +68,23 @@ class KNeighborsRegressor(Regressor, KNeighborsMixin):
     array([15.])
     """
 
-    n_neighbors: int = 5
+    def __init__(
+        self,
+        n_neighbors: int = 5,
+        *,
+        weights: Weighting = "uniform",
+        temperature: float = 1.0,
+        algorithm: str = "auto",
+        leaf_size: int = 30,
+        metric: Any = "minkowski",
+        p: float | None = 2,
+        metric_params: dict[str, Any] | None = None,
+        n_jobs: int | None = None,
+        scale: str | None = None,
+        backend: str = "auto",
+        memory_limit: int | None = None,
+    ) -> None:
+        self._keep(locals())
 
     def vote(self, X: Any) -> Estimate:
         """Return the values and the voters of the queries `X`, from one search."""
@@ -84,7 +94,6 @@ class KNeighborsRegressor(Regressor, KNeighborsMixin):
         return Estimate(*(self._deliver(each, X) for each in (model.predict(found, rule), *found)))
 
 
-@dataclass(eq=False, repr=False)
 class RadiusNeighborsRegressor(Regressor, RadiusNeighborsMixin):
     """Gives each query the weighted mean target within `radius`; NaN, and a warning, if none.
 
@@ -101,4 +110,20 @@ class RadiusNeighborsRegressor(Regressor, RadiusNeighborsMixin):
     array([15., 90.])
     """
 
-    radius: float = 1.0
+    def __init__(
+        self,
+        radius: float = 1.0,
+        *,
+        weights: Weighting = "uniform",
+        temperature: float = 1.0,
+        algorithm: str = "auto",
+        leaf_size: int = 30,
+        metric: Any = "minkowski",
+        p: float | None = 2,
+        metric_params: dict[str, Any] | None = None,
+        n_jobs: int | None = None,
+        scale: str | None = None,
+        backend: str = "auto",
+        memory_limit: int | None = None,
+    ) -> None:
+        self._keep(locals())

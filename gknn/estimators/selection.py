@@ -1,7 +1,6 @@
 """Chooses k, the weighting and the tie rule by cross-validation, from one search per split."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import KW_ONLY, dataclass, fields
 from math import isqrt
 from typing import Any, ClassVar, Self
 
@@ -23,7 +22,6 @@ from gknn.sharing import lock_of
 LARGEST_DEFAULT_K = 51
 
 
-@dataclass(eq=False, repr=False)
 class KNeighborsClassifierCV(KNeighborsClassifier):
     """A `KNeighborsClassifier` that picks its own settings by cross-validation.
 
@@ -57,14 +55,32 @@ class KNeighborsClassifierCV(KNeighborsClassifier):
     (1, 1.0)
     """
 
-    n_neighbors: Iterable[int] | int | None = None  # type: ignore[assignment]
-    _: KW_ONLY
-    cv: Any = None
-    scoring: Any = None
-    weights: Any = "uniform"
-    tie_break: Any = "label"
-
     __metadata_request__fit: ClassVar = {"groups": None}
+    n_neighbors: Any
+    cv: Any
+    scoring: Any
+
+    def __init__(
+        self,
+        n_neighbors: Iterable[int] | int | None = None,
+        *,
+        cv: Any = None,
+        scoring: Any = None,
+        weights: Any = "uniform",
+        temperature: float = 1.0,
+        tie_break: Any = "label",
+        class_weight: Any = None,
+        algorithm: str = "auto",
+        leaf_size: int = 30,
+        metric: Any = "minkowski",
+        p: float | None = 2,
+        metric_params: dict[str, Any] | None = None,
+        n_jobs: int | None = None,
+        scale: str | None = None,
+        backend: str = "auto",
+        memory_limit: int | None = None,
+    ) -> None:
+        self._keep(locals())
 
     def export_state(self) -> State:
         """Return what `KNeighborsClassifier` does, with the values of k and their scores."""
@@ -125,15 +141,15 @@ class KNeighborsClassifierCV(KNeighborsClassifier):
                 usable = rows[:, kept] if self._metric_is("precomputed") else rows
                 known, unseen = usable[kept], usable[left]
             fold = self._plain().fit(known, y[train], sample_weight=_some(weights, train))
-            stakes = _some(score_weights, test)
-            yield fold.score_all(candidates, scorer, unseen, unseen, y[test], stakes)
+            test_weights = _some(score_weights, test)
+            yield fold.score_all(candidates, scorer, unseen, unseen, y[test], test_weights)
 
     def _leaves_one_out(self, model: Model) -> bool:
         """Tell whether one search of all rows gives the scores asked for."""
         if type(self.cv).__name__ != "LeaveOneOut":
             return self.cv is None
-        spread = LEARNED.get(model.training.settings.metric_name)
-        learned = self.scale, self.class_weight, model.targets.sample_weight, spread
+        settings, weights = model.training.settings, model.targets.sample_weight
+        learned = settings.scale, settings.class_weight, weights, LEARNED.get(settings.metric_name)
         return self.scoring in (None, "accuracy") and all(each is None for each in learned)
 
     def _scorer(self, estimator: KNeighborsClassifier) -> Any:
@@ -146,7 +162,7 @@ class KNeighborsClassifierCV(KNeighborsClassifier):
         return check_scoring(estimator, self.scoring)
 
     def _plain(self) -> "Replay":
-        names = [each.name for each in fields(Replay) if each.name not in CHOSEN]
+        names = Replay().get_params().keys() - set(CHOSEN)
         return Replay(**{name: getattr(self, name) for name in names})
 
     def _choose(self, candidates: list[dict[str, Any]], scores: np.ndarray) -> None:

@@ -135,7 +135,7 @@ class Classification(Targets):
     def _ballots(
         self, tables: Iterable[Found], rule: Rule
     ) -> Iterator[tuple[int, Array, Array | None, int]]:
-        """Yield, for each batch, each output, its voters' codes and weights, and its classes."""
+        """For each batch and output, yield its number, the codes, the weights and n_classes."""
         for found in tables:
             shared = self._weigh(found, rule)
             for i, labels in enumerate(self.outputs):

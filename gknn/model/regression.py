@@ -18,6 +18,8 @@ from gknn.model.targets import Targets
 
 
 class Regression(Targets):
+    """Each output is a float64 value per row."""
+
     outputs: list[Lookup]
 
     @staticmethod

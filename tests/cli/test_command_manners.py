@@ -1,3 +1,4 @@
+import argparse
 import os
 import re
 import signal
@@ -13,6 +14,7 @@ import pytest
 import gknn
 from gknn import progress
 from gknn.cli.console import working
+from gknn.model.files import Contents
 
 GKNN = [sys.executable, "-m", "gknn"]
 PIPES = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
@@ -84,6 +86,37 @@ def test_help_and_predict_import_nothing_slow(cli, frames):
     cli("fit train.csv -o m.gknn")
     slow = {"sklearn", "pandas.core", "matplotlib", "numba"}
     assert not imported_by("predict", "m.gknn", "test.csv") & slow
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "evaluate train.csv -k auto",
+        "tune train.csv",
+        "fit train.csv --scale zscore -o m.gknn",
+        "predict radius.gknn rows.csv --proba -o out.parquet",
+        "predict chosen.gknn rows.csv --neighbors",
+    ],
+)
+def test_no_model_needs_scikit_learn(cli, frames, command):
+    X, y = [[0], [1], [8], [9]], [0, 0, 1, 1]
+    Path("rows.csv").write_text("x\n1\n50\n")
+    gknn.save(gknn.RadiusNeighborsClassifier(outlier_label=1).fit(X, y), "radius.gknn")
+    gknn.save(gknn.KNeighborsClassifierCV([1, 3]).fit(X, y), "chosen.gknn")
+    assert not imported_by(*command.split()) & {"sklearn", "scipy", "pandas.core"}
+
+
+@pytest.mark.parametrize("kind", ["KNeighborsClassifier", "KNeighborsRegressor"])
+def test_a_saved_model_lists_every_parameter_with_the_estimators_default(cli, kind):
+    Path("t.csv").write_text("x,y\n" + "".join(f"{i / 2},{i % 2}\n" for i in range(8)))
+    cli("fit t.csv --scale none -o m.gknn" + " --regress" * kind.endswith("Regressor"))
+    expected = getattr(gknn, kind)(metric="euclidean").get_params()
+    del expected["backend"]
+    assert Contents.read("m.gknn").parameters == expected
+
+
+def test_argparse_still_has_the_private_pattern_that_the_parser_replaces():
+    assert hasattr(argparse.ArgumentParser(), "_negative_number_matcher")
 
 
 def test_queries_from_a_pipe_in_an_ascii_locale(cli):

@@ -267,3 +267,16 @@ def test_the_answer_is_the_same_after_a_worker_is_killed_in_mid_search(client, t
 def test_a_sharded_model_is_not_mapped():
     with pytest.raises(ValueError, match="already sharded"):
         gknn.dask.predict(gknn.dask.KNeighborsClassifier(), da.zeros((2, 2)))
+
+
+def test_dask_still_has_the_private_list_of_tasks_that_are_never_stolen():
+    from distributed import stealing
+
+    assert isinstance(stealing.fast_tasks, set)
+
+
+def test_dask_tells_apart_models_that_differ_only_in_their_rows():
+    from dask.base import tokenize
+
+    first, second = (gknn.KNeighborsClassifier(1).fit([[i]], [i]) for i in range(2))
+    assert tokenize(first) != tokenize(second)

@@ -85,3 +85,8 @@ def test_the_sparse_interface_setting():
     assert type(gknn.kneighbors_graph(X, 2)) is csr_matrix
     with sklearn.config_context(sparse_interface="sparray"):
         assert type(gknn.kneighbors_graph(X, 2)) is csr_array
+
+
+def test_a_transformer_names_a_feature_for_each_training_row():
+    names = gknn.KNeighborsTransformer().fit([[0], [1]]).get_feature_names_out()
+    assert names.tolist() == ["kneighborstransformer0", "kneighborstransformer1"]
