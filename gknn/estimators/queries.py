@@ -39,9 +39,8 @@ class KNeighborsMixin(Neighbors):
 
     def _nearest(self, model: Model, X: Any, k: int | None) -> Found:
         with naming_columns(X):
-            queries = None if X is None else model.scaled(self._read(X))
-            k = model.check_k(self._rule().n_neighbors if k is None else k, X is None)
-            return Found(*model.training.built.index.search(queries, k))
+            queries = None if X is None else self._read(X)
+            return model.nearest(queries, self._rule().n_neighbors if k is None else k)
 
 
 class RadiusNeighborsMixin(Neighbors):

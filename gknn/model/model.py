@@ -89,6 +89,15 @@ class Model:
             )
         return k
 
+    def nearest(self, queries: Array | None, k: Any) -> Found:
+        """Return each query's `k` nearest rows, whatever their weights."""
+        try:
+            k = self.check_k(k, queries is None)
+        except ValueError:
+            self._name_bad_value(queries)
+            raise
+        return Found(*self.training.built.index.search(self.scaled(queries), k))
+
     def scaled(self, queries: Array | None) -> Array | None:
         """Return `queries` ready for the index, which checks them itself."""
         if queries is None or self.training.settings.scale is None:
@@ -110,21 +119,22 @@ class Model:
         with training.backend.active():
             if isinstance(queries, Found):
                 return count(self._batches(queries, rule.n_neighbors), rule)
-            is_scaled = training.settings.scale is not None
-            if is_scaled and queries is not None:  # scaling could hide a bad value
-                queries = training.checked(queries)
+            if queries is not None and training.settings.scale is not None:
+                queries = training.checked(queries)  # scaling could hide a bad value
             voters = Voters(training.built, queries, self.targets.has_vote())
-            if rule.by_radius:
-                tables = voters.within(rule.radius)
-            else:
-                tables = voters.nearest(self.check_k(rule.n_neighbors, queries is None))
             try:
-                return count(tables, rule)
+                if rule.by_radius:
+                    return count(voters.within(rule.radius), rule)
+                return count(voters.nearest(self.check_k(rule.n_neighbors, queries is None)), rule)
             except ValueError:
-                # The index checks each batch, but cannot name a row's place among all the queries.
-                if queries is not None and not is_scaled:
-                    training.checked(queries)
+                self._name_bad_value(queries)
                 raise
+
+    def _name_bad_value(self, queries: Array | None) -> None:
+        """Raise for any bad value, by its place in all `queries`: the index sees only a batch."""
+        if queries is not None:
+            with self.training.backend.active():
+                self.training.checked(queries)
 
     def _batches(self, found: Found, k: int) -> Iterable[Found]:
         for batch in slices(len(found.rows), self.training.backend.tile_bytes / (k + 4)):
