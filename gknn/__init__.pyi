@@ -17,6 +17,6 @@ from .estimators import (
     radius_neighbors_graph as radius_neighbors_graph,
 )
 from .index import Index as Index
-from .tables.models import load as load, save as save
+from .model.files import load as load, save as save
 
 __version__: str

@@ -11,7 +11,6 @@ import gknn
 LAYERS = [
     "limits",
     "progress",
-    "sharing",
     "threads",
     "backends",
     "core",
@@ -19,9 +18,9 @@ LAYERS = [
     "screens",
     "planner",
     "index",
+    "tables",
     "model",
     "estimators",
-    "tables",
     "check",
     "dask",
     "plot",

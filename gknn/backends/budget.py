@@ -3,6 +3,7 @@
 from gknn.backends.cpu import Backend
 from gknn.threads import slices
 
+HOST = Backend()
 LEAST_BYTES = 1 << 20
 VALUE_BYTES = 8  # a value is a float64 or an int64, so a float32 counts as half of one
 
@@ -15,7 +16,9 @@ class Budget:
     Throughout, `width` is the number of values that one item needs.
     """
 
-    def __init__(self, backend: Backend, host_threads: int, limit: float | None = None) -> None:
+    def __init__(
+        self, backend: Backend = HOST, host_threads: int = 1, limit: float | None = None
+    ) -> None:
         self.backend, self.host_threads, self._has_limit = backend, host_threads, bool(limit)
         self.threads = backend.threads(host_threads)
         self._bytes = max(int(limit), LEAST_BYTES) if limit else backend.working_memory()

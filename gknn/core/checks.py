@@ -119,7 +119,7 @@ def check_rows(
     """
     if isinstance(rows, np.ndarray) and not on_host(copy_to):  # a GPU checks them sooner
         rows, copy_to = prepare_copy(rows, copy_to)(), None
-    budget = budget or Budget(backend_of(rows), 1)
+    budget = budget or Budget(backend_of(rows))
     most_values = min(budget.tile_values, backend_of(rows).tile_values)
     cuts = slices(rows.shape[0], most_values * 8 / rows.dtype.itemsize / values_per_row(rows))
     check_piece = _check_distances if are_distances else _check_values

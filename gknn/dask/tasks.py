@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from gknn.backends import Array, Backend, Budget, to_host
+from gknn.backends import Array, Budget, to_host
 from gknn.core.checks import as_rows, check_rows
 from gknn.core.columns import naming_columns
 from gknn.core.layout import is_sparse, stored
@@ -50,8 +50,8 @@ class Shard:
     def search(self, queries: Array, k: int, first: int) -> Neighbors:
         """Return up to `k` neighbours of the queries whose numbers start at `first`."""
         with whole_worker(), renumbering(first.__add__):
-            distances, rows = self.index.search(queries, min(k, len(self.index)))
-        return Neighbors(distances, self.tags[rows])
+            distances, indices = self.index.search(queries, min(k, len(self.index)))
+        return Neighbors(distances, self.tags[indices])
 
 
 def merge_all(k: int, *results: Neighbors) -> Neighbors:
@@ -62,11 +62,11 @@ def merge_all(k: int, *results: Neighbors) -> Neighbors:
 def others(found: Neighbors, own: np.ndarray) -> Neighbors:
     """Leave each query's `own` tag out of its result."""
     copy = Neighbors(found.distances.copy(), found.indices.copy())  # a task must not edit its input
-    return without_self(copy, own, Budget(Backend(), 1))
+    return without_self(copy, own, Budget())
 
 
 def untagged(found: Neighbors, n_classes: int) -> Neighbors:
-    """Turn tags into row numbers."""
+    """Turn tags into indices."""
     return Neighbors(found.distances, found.indices // n_classes)
 
 

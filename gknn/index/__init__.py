@@ -94,11 +94,13 @@ class Index:
             "metric": metric,
             "p": p,
             "backend": backend,
-            "algorithm": portable(algorithm) if is_saved else algorithm,
+            "algorithm": algorithm,
             "n_jobs": n_jobs,
             "memory_limit": memory_limit,
             "metric_params": metric_params,
         }
+        if is_saved:  # on a machine that may have had other screens
+            self.params["algorithm"] = portable(self.params)["algorithm"]
         self._n_expected = 0
         self._kind = kind_of(X)  # of the results for Q=None
         with naming_columns(X):
@@ -138,10 +140,9 @@ class Index:
 
     def __reduce__(self) -> tuple[Any, ...]:
         # Host arrays only, so that what is pickled on a GPU opens without one.
-        params = self.params | {"backend": "numpy" if self.params["backend"] == "numpy" else "auto"}
         rows = self.data
         rows = rows if is_sparse(rows) else np.asarray(to_host(rows))
-        return _rebuild, (rows, params, self.columns)
+        return _rebuild, (rows, portable(self.params), self.columns)
 
     @property
     def metric(self) -> Metric:
@@ -160,7 +161,7 @@ class Index:
         check_order(self.columns, names_of(more_rows))
         with lock_of(self), self.backend.active(), naming_columns(more_rows):
             rows = as_rows(more_rows, "X", self.n_features)
-            self._contents = self._contents.with_rows(rows, self._budget(self.metric))
+            self._contents = self._contents.with_rows(rows, self._budget())
 
     def expect(self, n_queries: int) -> None:
         """Plan as for `n_queries` at once, though they will come in batches."""
@@ -172,7 +173,7 @@ class Index:
         contents = self._contents
         n_queries, k = check_count(n_queries, "n_queries"), check_k(k, len(contents))
         with self.backend.active():
-            budget = self._budget(contents.metric)
+            budget = self._budget()
             block = next(max(contents.segments, key=len).blocks(budget))
             points, n_planned = block.points, max(n_queries, self._n_expected)
             job = Job(points, n_planned, k, points.extreme, budget, len(points) / len(contents))
@@ -216,14 +217,17 @@ class Index:
             pairs = gather(search, move(radii, namespace(search.queries)), skip_self=Q is None)
             return Pairs(*(like(array, self._kind if Q is None else Q) for array in pairs))
 
-    def _budget(self, metric: Metric) -> Budget:
+    def _budget(self, metric: Metric | None = None) -> Budget:
+        """Return the threads and memory that one call may use."""
         n_jobs = self.params["n_jobs"]
-        if metric.function and n_jobs is None:  # it need not be safe to call from threads
+        if (
+            n_jobs is None and (metric or self.metric).function
+        ):  # it need not be safe to call from threads
             n_jobs = 1
         return Budget(self.backend, thread_count(n_jobs), self.params["memory_limit"])
 
     def _checked_search(self, contents: Contents, Q: Any) -> Search:
-        metric, budget, name = contents.metric, self._budget(contents.metric), self.query_name
+        metric, budget, name = contents.metric, self._budget(), self.query_name
         if metric.n_features not in (None, self.n_features):
             raise ValueError(
                 f"{metric.name.title()} distance only valid in {metric.n_features} dimensions, "

@@ -1,9 +1,9 @@
 """Picks the screen that should finish a job first. Nothing outside the index bears on that."""
 
 import warnings
-from collections.abc import Container
+from collections.abc import Container, Mapping
 from functools import cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from gknn.planner.rates import RATES
 from gknn.screens.base import Job, Screen
@@ -37,9 +37,14 @@ HINTS = ("auto", "brute", "kd_tree", "ball_tree")  # scikit-learn's names leave 
 LARGE_SECONDS = 1.0  # a job that takes longer for want of kernels says so
 
 
-def portable(algorithm: str) -> str:
-    """Return `algorithm`, unless it names a screen that another machine may lack."""
-    return algorithm if algorithm in (*HINTS, "reference", "matmul") else "auto"
+def portable(parameters: Mapping[str, Any]) -> dict[str, Any]:
+    """Return `parameters` as they leave this machine: needing no GPU, and no compiled screen."""
+    backend, algorithm = parameters["backend"], parameters["algorithm"]
+    return {
+        **parameters,
+        "backend": backend if backend == "numpy" else "auto",
+        "algorithm": algorithm if algorithm in (*HINTS, "reference", "matmul") else "auto",
+    }
 
 
 def check_algorithm(algorithm: str, job: Job) -> None:

@@ -6,7 +6,7 @@ from types import ModuleType
 
 import numpy as np
 
-from gknn.backends import Backend, Budget, to_host
+from gknn.backends import Budget, to_host
 from gknn.core.metrics import METRICS
 from gknn.core.points import Points
 from gknn.core.topk import Neighbors, k_smallest
@@ -15,7 +15,7 @@ from gknn.screens.cuda.lists import Lists
 from gknn.screens.cuda.scans import FusedKernels, kernels_for_device
 from gknn.screens.cuda.table import Table
 
-BUDGET = Budget(Backend(), 1)  # for the size of its tiles
+BUDGET = Budget()  # for the size of its tiles
 
 
 @cache

@@ -15,7 +15,7 @@ NORMS = {"euclidean": 2, "manhattan": 1, "chebyshev": np.inf}
 
 def built(index):
     """Return the screen that has been built for an index."""
-    [block] = index._contents.blocks(index._budget(index.metric))
+    [block] = index._contents.blocks(index._budget())
     return next(iter(block.screens.values()))
 
 
