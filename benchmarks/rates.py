@@ -16,7 +16,7 @@ from scipy.optimize import nnls
 
 from benchmarks import datasets
 from gknn import planner
-from gknn.backends import Backend, Budget
+from gknn.backends import Budget
 from gknn.core.metrics import METRICS
 from gknn.core.points import Points
 from gknn.core.topk import Neighbors
@@ -25,17 +25,18 @@ from gknn.screens.base import Job
 from gknn.threads import thread_count
 
 N_JOBS, MOST_SECONDS = 150, 0.06
+DTYPES = "float32", "float32", "float64", "uint8"
 PULL = 0.15  # toward the rates as they were, so that a step that seldom counts keeps a sane one
 
 
 def jobs() -> Iterator[tuple[Job, Points]]:
-    random, budget = Random(0), Budget(Backend(), thread_count(None), 64 << 20)
+    random, budget = Random(0), Budget(host_threads=thread_count(None))
     for _ in range(N_JOBS):
         widths = random.choice([(2, 16), (8, 1000), (8, 1000)])
         ranges = (300, 200_000), (1, 5000), widths, (1, 60)
         n, m, d, k = (round(low * (high / low) ** random.random()) for low, high in ranges)
-        X, Q = datasets.generated("normal", min(n, 10**7 // d), m, d, random.choice("ffd"))
-        metric = METRICS["euclidean"]
+        X, Q = datasets.generated("normal", min(n, 10**7 // d), m, d, random.choice(DTYPES))
+        metric = METRICS[random.choice(["euclidean", "euclidean", "cosine"])]
         yield Job(Points(X, metric), m, k, False, budget), Points(Q, metric)
 
 

@@ -1,7 +1,6 @@
 """Copies host arrays to a GPU through small pinned buffers, and while it computes."""
 
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from types import ModuleType
 
 import numpy as np
@@ -46,6 +45,8 @@ def upload(array: Array, xp: ModuleType) -> Array:
 
 def one_ahead(arrays: Iterable[Array], xp: ModuleType) -> Iterator[Array]:
     """Yield each of `arrays` on the current device; a thread copies the next in the meantime."""
+    from concurrent.futures import ThreadPoolExecutor  # slow to import, and only a GPU needs it
+
     arrays = iter(arrays)
     if (first := next(arrays, None)) is None:
         return

@@ -9,8 +9,8 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
 from gknn.backends import as_array, to_host
+from gknn.core import sampling
 from gknn.core.checks import as_rows
-from gknn.core.sampling import fractions, indices
 from gknn.plot.text import caption, literal
 
 MOST_ROWS = 3000
@@ -52,14 +52,16 @@ class Scene:
 
     def _sample(self) -> np.ndarray:
         """Return a random sample, in which a rare class still has some rows."""
-        n_rows, sample = len(self.X), indices(len(self.X), MOST_ROWS)
+        n_rows, sample = len(self.X), sampling.indices(len(self.X), MOST_ROWS)
         if len(sample) < n_rows:
             for code in self.shown:
                 if np.count_nonzero(self.codes[sample] == code) < 10:
                     members = np.flatnonzero(self.codes == code)
-                    sample = np.union1d(sample, members[indices(len(members), 10)])
+                    sample = np.union1d(sample, members[sampling.indices(len(members), 10)])
             self.notes.append(f"Showing a random {len(sample):,} of {n_rows:,} rows.")
-        return sample[np.argsort(fractions(len(sample)))]  # so that no class is always on top
+        return sample[
+            np.argsort(sampling.fractions(len(sample)))
+        ]  # so that no class is always on top
 
     def features(self, most: int, among: Sequence[int] | None) -> list[int]:
         """Return every feature, or else the `most` whose values best tell the classes apart."""
@@ -91,7 +93,7 @@ class Scene:
         few = min(25, len(self.X) // 10)
         whole = [j for j in features if not (self.X[:, j] % 1).any()]
         if crowded := [j for j in whole if np.ptp(self.X[:, j]) < few]:
-            shifts = fractions(len(self.X) * len(crowded)).reshape(len(self.X), -1)
+            shifts = sampling.fractions(len(self.X) * len(crowded)).reshape(len(self.X), -1)
             self.X[:, crowded] += 0.6 * (shifts - 0.5)
             self.notes.append("Whole numbers are spread a little, so that they do not overlap.")
 

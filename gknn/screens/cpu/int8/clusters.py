@@ -38,6 +38,7 @@ FEWEST_ROWS = 2048  # for more than one cluster
 ABREAST = 32  # rows that go down the tree together
 LEAST_TO_SPLIT = 20  # samples
 WORTHWHILE = 0.4  # a node is split if its leaves hold less than this share of its scatter
+PROBES, TIGHT = 8, 1 / 150  # a probe is in a tight group within this share of its mean square
 LEFT, FIRST, LAST, CLUSTER = range(4)  # of a node; its right child follows its left
 
 
@@ -51,29 +52,58 @@ class Clusters(NamedTuple):
     centres: F64_2D  # (n_clusters, width)
 
 
+class Sample(NamedTuple):
+    """Some rows, sketched."""
+
+    indices: I64_1D
+    signs: F64_1D
+    sketches: F64_2D
+
+
 def find_clusters(source: Rows, width: int, dual: int) -> Clusters:
     """Learn from a sample of the rows: a small one, unless that shows clusters to be worthwhile.
 
     Heights are distances in the norm whose `dual` is given, or less.
     """
-    n = len(source.raw)
+    n, signs = len(source.raw), np.where(sampling.fractions(width) < 0.5, -1.0, 1.0)
     if n < FEWEST_ROWS:
-        return _learn(source, width, dual, LEAST_TO_SPLIT - 1, 0.0)
-    n_samples = min(max(n // ROWS_PER_SAMPLE, 256), MOST_SAMPLES, 16 + (1 << 21) // width)
-    if n_samples > 1.5 * FIRST_SAMPLES:
-        clusters = _learn(source, width, dual, FIRST_SAMPLES, WORTHWHILE + 0.1)
+        return _learn(source, _sample(source, signs, LEAST_TO_SPLIT - 1), dual, 0.0)
+    most = min(MOST_SAMPLES, 16 + (1 << 21) // width)
+    wanted = min(max(n // ROWS_PER_SAMPLE, 256), most)
+    sample = _sample(source, signs, FIRST_SAMPLES if wanted > 1.5 * FIRST_SAMPLES else wanted)
+    if _has_tight_groups(sample.sketches, np.empty(SKETCH)):  # too many, perhaps, for so few
+        wanted = max(wanted, min(n // 3, 2 * FIRST_SAMPLES, most))
+    elif len(sample.indices) < wanted:
+        clusters = _learn(source, sample, dual, WORTHWHILE + 0.1)
         if len(clusters.centres) == 1:
             return clusters
-    return _learn(source, width, dual, n_samples, WORTHWHILE)
+    sample = sample if len(sample.indices) == wanted else _sample(source, signs, wanted)
+    return _learn(source, sample, dual, WORTHWHILE)
 
 
-def _learn(source: Rows, width: int, dual: int, n_samples: int, worthwhile: float) -> Clusters:
-    picks = sampling.indices(len(source.raw), n_samples)
-    n_samples = len(picks)
-    signs = np.where(sampling.fractions(width) < 0.5, -1.0, 1.0)
-    sketches = aligned((n_samples, SKETCH), np.float64)
-    _sketch_rows(source, picks, signs, sketches)
+def _sample(source: Rows, signs: Vector, count: int) -> Sample:
+    indices = sampling.indices(len(source.raw), count)
+    sample = Sample(indices, signs, aligned((len(indices), SKETCH), np.float64))
+    _sketch_rows(source, *sample)
+    return sample
 
+
+@kernel
+def _has_tight_groups(sketches: F64_2D, gaps: F64_1D) -> int:
+    """Tell whether many samples have another that is far nearer than the rest."""
+    n_tight = 0
+    for probe in range(0, len(sketches), len(sketches) // PROBES + 1):
+        least, total = np.inf, 0.0
+        for other in range(len(sketches)):
+            square = subtract(sketches[other], 1.0, sketches[probe], 1.0, gaps)[0]
+            least, total = min(least, np.inf if other == probe else square), total + square
+        n_tight += least < TIGHT * total / len(sketches)
+    return 2 * n_tight >= PROBES
+
+
+def _learn(source: Rows, sample: Sample, dual: int, worthwhile: float) -> Clusters:
+    picks, signs, sketches = sample
+    n_samples, width = len(picks), len(signs)
     nodes, planes = np.zeros((n_samples, 4), np.int64), np.zeros((n_samples, SKETCH + 1))
     order, scatter = np.arange(n_samples), np.empty((2, n_samples))
     means = np.empty((3, SKETCH))

@@ -229,8 +229,9 @@ class Int8(Screen):
     ) -> None:
         """Answer the queries `indices`, and shrink their `radii` to within where that is sure."""
         some = Coordinates(*(array.take(indices, axis=0) for array in located))
-        if self.axes is None and self.space.divisors is None and self.space.lifts is None:
-            measured = Queries(some.points, self.rows.lengths)
+        if self.axes is None and self.space.lifts is None:  # they are measured where they lie
+            lengths = queries.lengths[indices] if queries.metric.unit else NONE
+            measured = Queries(some.points, lengths)
         else:
             measured = Queries.of(queries[indices])
         operands = Operands.of(exact.formula_for(self.points, queries), self.rows, measured)
