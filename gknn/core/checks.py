@@ -19,6 +19,7 @@ from gknn.backends import (
     to_host,
     widen,
 )
+from gknn.backends.budget import VALUE_BYTES
 from gknn.backends.upload import prepare_copy
 from gknn.core.layout import canonical, is_sparse, stored, values_per_row
 from gknn.threads import run, slices, thread_slices
@@ -120,8 +121,8 @@ def check_rows(
     if isinstance(rows, np.ndarray) and not on_host(copy_to):  # a GPU checks them sooner
         rows, copy_to = prepare_copy(rows, copy_to)(), None
     budget = budget or Budget(backend_of(rows))
-    most_values = min(budget.tile_values, backend_of(rows).tile_values)
-    cuts = slices(rows.shape[0], most_values * 8 / rows.dtype.itemsize / values_per_row(rows))
+    tile_bytes = VALUE_BYTES * min(budget.tile_values, backend_of(rows).tile_values)
+    cuts = slices(rows.shape[0], 2 * tile_bytes / rows.dtype.itemsize / values_per_row(rows))
     check_piece = _check_distances if are_distances else _check_values
 
     def check(cut: slice) -> Magnitudes:
@@ -137,8 +138,8 @@ def check_rows(
 
     if len(cuts) == 1:
         return check(cuts[0])
-    threads = budget.host_threads if on_host(rows) and len(cuts) > 3 else 1
-    return Magnitudes.of(run(check_run, thread_slices(len(cuts), 16, threads), threads))
+    threads = budget.host_threads if on_host(rows) and len(cuts) > 2 else 1
+    return Magnitudes.of(run(check_run, thread_slices(len(cuts), 8, threads), threads))
 
 
 def _check_values(rows: Array, name: str, first_row: int, allow_nan: bool) -> Magnitudes:

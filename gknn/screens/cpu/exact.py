@@ -12,7 +12,7 @@ from gknn.core import formulas as f
 from gknn.core.points import Points
 from gknn.screens.cpu.native import emit
 from gknn.screens.cpu.native.emit import I64, Builder, Value, address, load, pick, switch
-from gknn.screens.cpu.native.language import Vector, emitted, helper, inlined, one_of
+from gknn.screens.cpu.native.language import Vector, emitted, inlined, one_of
 from gknn.screens.cpu.native.vectors import Lanes, Step, along
 
 UNROLLED = 16
@@ -41,6 +41,7 @@ FINISHES = list(dict.fromkeys(each.finish for each in _FORMULAS))
 CEILINGS = list(dict.fromkeys(each.ceiling for each in _FORMULAS if each.ceiling is not None))
 PAIR_TOTALS = _distinct_totals([*f.LENGTHS, f.INNER_PRODUCT])  # that `total_of_pair` serves
 SQUARES = TOTALS.index((f.squared_gap, False))
+PRODUCTS = TOTALS.index((f.product, False))
 PEAK = TOTALS.index((f.gap, True))  # the one total that is not a sum
 
 term = one_of(inlined(function) for function, _ in TOTALS)
@@ -142,9 +143,10 @@ def total_of_pair(
             along(b, half, write)
             return rest
 
-        middle = b.lshr(width, I64(1))  # with an odd count, this term waits for the next round
-        Step(b, I64(0), 1).write(address(b, terms, middle), make_terms(Step(b, I64(0), 1), middle))
         count = emit.variable(b, halve(width, make_terms))
+        middle = b.lshr(width, I64(1))  # with an odd count, this term waits for the next round
+        one = Step(b, I64(0), 1)
+        one.write(address(b, terms, middle), make_terms(one, middle))
         with emit.while_true(b, lambda: b.icmp_signed(">", b.load(count), I64(UNROLLED))):
             b.store(halve(b.load(count), read_terms), count)
 
@@ -154,22 +156,6 @@ def total_of_pair(
         return switch(b, b.load(count), range(1, UNROLLED + 1), in_registers)
 
     return switch(b, total, map(TOTALS.index, PAIR_TOTALS), for_total)
-
-
-@helper
-def rescaled(values: Vector, query: Vector, terms: Vector) -> float:
-    """Return a Euclidean distance whose squares may vanish, as `core.measure.measure` does."""
-    widest, width = 0.0, len(query)
-    for j in range(width):
-        widest = max(widest, abs(query[j] - values[j]))
-    for j in range(width):
-        terms[j] = term(SQUARES, (query[j] - values[j]) / (widest if widest else 1.0), 0.0, 2.0)
-    while width > 1:
-        half = width // 2
-        for j in range(half):
-            terms[j] += terms[width - half + j]
-        width -= half
-    return np.sqrt(terms[0]) * widest
 
 
 @inlined

@@ -178,11 +178,22 @@ def measure(operands: Operands, q: int, row: int) -> float:
     if not len(rows.lengths):
         total = with_values(_total, rows, row, (formula.totals[0], query, terms))
         if formula.extreme and total < exact.LEAST_SAFE_TOTAL:
-            return with_values(exact.rescaled, rows, row, (query, terms))
+            return with_values(rescaled, rows, row, (query, terms))
         return exact.distance_from(formula, total, len(query))
     with_values(divide, rows, row, (divisor(rows, row), unit_row))
     distance = exact.distance_from(formula, _total(unit_row, SQUARES, query, terms), len(query))
     return exact.allow_for_zeros(distance, rows.lengths[row], queries.lengths[q])
+
+
+@helper
+def rescaled(values: Vector, query: Vector, terms: Vector) -> float:
+    """Return a Euclidean distance whose squares may vanish, as `core.measure.measure` does."""
+    widest, gaps = 0.0, terms[: len(query)]
+    for j in range(len(query)):
+        gaps[j] = query[j] - values[j]
+        widest = max(widest, abs(gaps[j]))
+    divide(gaps, widest if widest else 1.0, gaps)
+    return np.sqrt(_total(gaps, exact.PRODUCTS, gaps, gaps)) * widest
 
 
 @inlined

@@ -19,6 +19,7 @@ from gknn.screens.cpu.native.language import (
     specialised,
     unsigned,
 )
+from gknn.screens.cpu.rows import rescaled
 from gknn.screens.cpu.top_k import TopK, clear, farthest, offer, settle
 from gknn.screens.cpu.tree.nodes import LANES, Nodes
 from gknn.screens.cpu.tree.totals import ANY, MOST_FEATURES, PLAIN_WIDTHS, to_box, to_rows
@@ -141,7 +142,7 @@ def _search_from(
                     distance = exact.distance_from(formula, totals[lane], len(query))
                     if formula.extreme and totals[lane] < exact.LEAST_SAFE_TOTAL:
                         values = nodes.columns[:, unsigned(first) + lane]
-                        distance = exact.rescaled(values, query, scratch.terms)
+                        distance = rescaled(values, query, scratch.terms)
                     row = nodes.indices[unsigned(first) + lane]
                     count = offer(nearest, 0, count, distance, row)
                 bound = _bound(formula, nearest, count, limit)
