@@ -121,8 +121,9 @@ def check_rows(
     if isinstance(rows, np.ndarray) and not on_host(copy_to):  # a GPU checks them sooner
         rows, copy_to = prepare_copy(rows, copy_to)(), None
     budget = budget or Budget(backend_of(rows))
-    tile_bytes = VALUE_BYTES * min(budget.tile_values, backend_of(rows).tile_values)
-    cuts = slices(rows.shape[0], 2 * tile_bytes / rows.dtype.itemsize / values_per_row(rows))
+    piece_bytes = VALUE_BYTES * min(budget.tile_values, backend_of(rows).tile_values)
+    piece_bytes *= 1 if copy_to is None else 2  # which copies fastest
+    cuts = slices(rows.shape[0], piece_bytes / rows.dtype.itemsize / values_per_row(rows))
     check_piece = _check_distances if are_distances else _check_values
 
     def check(cut: slice) -> Magnitudes:
