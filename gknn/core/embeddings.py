@@ -7,6 +7,7 @@ how a library orders a sum, so identical rows stay identical in any batch.
 import numpy as np
 
 from gknn.backends import Array, move, namespace
+from gknn.core.elementary import sin_and_cos
 from gknn.core.measure import fold
 
 
@@ -18,10 +19,8 @@ def centred(rows: Array) -> Array:
 
 def on_the_sphere(rows: Array) -> Array:
     """Turn latitudes and longitudes, in radians, into points on the unit sphere."""
-    xp = namespace(rows)
-    latitude, longitude = rows[:, 0].copy(), rows[:, -1].copy()
-    ring = xp.cos(latitude)
-    return xp.stack([ring * xp.cos(longitude), ring * xp.sin(longitude), xp.sin(latitude)], axis=1)
+    (height, ring), (sin, cos) = sin_and_cos(rows[:, 0]), sin_and_cos(rows[:, -1])
+    return namespace(rows).stack([ring * cos, ring * sin, height], axis=1)
 
 
 def scaled(rows: Array, factors: np.ndarray) -> Array:

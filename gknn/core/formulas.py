@@ -10,17 +10,21 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from gknn.core import elementary
+
 LEAST_SAFE_TOTAL = 2.0**-940  # below it, powers that vanished may have counted
 
 
 class Formula(NamedTuple):
-    """A distance: `finish` applied to the totals, over all features, of each of `terms`."""
+    """A distance: `finish` applied to the totals, over all features, of each of `terms`.
+
+    A total is a sum, but for that of `widest_gap`, which is the largest of its terms.
+    """
 
     terms: tuple[Callable[..., Any], ...]  # each term(a, b, p)
     finish: Callable[..., Any]  # finish(totals, n_features, p)
-    peak: bool = False  # a total is the largest term, not the sum
-    # ceiling(distance, p): but for rounding, no pair within that distance has a larger total.
-    # It is given where there is one term, which grows with |a - b|; k-d trees rely on it.
+    # ceiling(distance, p): but for rounding, no pair within that distance has a larger first total.
+    # It is given where that total's term grows with |a - b|; k-d trees rely on it.
     ceiling: Callable[..., Any] | None = None
 
     def __reduce__(self) -> str | tuple[Any, ...]:
@@ -36,6 +40,10 @@ def squared_gap(a: Any, b: Any, p: float) -> Any:
 
 
 def gap(a: Any, b: Any, p: float) -> Any:
+    return np.abs(a - b)
+
+
+def widest_gap(a: Any, b: Any, p: float) -> Any:
     return np.abs(a - b)
 
 
@@ -59,7 +67,7 @@ def gap_to_the_fourth(a: Any, b: Any, p: float) -> Any:
 
 
 def gap_to_any_power(a: Any, b: Any, p: float) -> Any:
-    return np.power(np.abs(a - b), p)
+    return elementary.power(np.abs(a - b), p)
 
 
 EASY_P = {0.5: root_of_gap, 1.5: gap_times_its_root, 3: cubed_gap, 4: gap_to_the_fourth}
@@ -116,7 +124,9 @@ def square_root(totals: Any, n_features: int, p: float) -> Any:
 
 
 def pth_root(totals: Any, n_features: int, p: float) -> Any:
-    return np.power(totals[0], 1 / p)
+    """Where the root is the widest gap but for rounding, as if one feature differs, give that."""
+    root, widest = elementary.root(totals[0], p), totals[1]
+    return np.maximum(root * (root > widest * (1 + 2.0**-50 * (1 + 1 / p))), widest)
 
 
 def half(totals: Any, n_features: int, p: float) -> Any:
@@ -140,7 +150,7 @@ def scaled_root(totals: Any, n_features: int, p: float) -> Any:
 
 
 def arc(totals: Any, n_features: int, p: float) -> Any:
-    return 2.0 * np.arcsin(np.minimum(np.sqrt(totals[0]) * 0.5, 1.0))
+    return 2.0 * elementary.arcsin(np.minimum(np.sqrt(totals[0]) * 0.5, 1.0))
 
 
 def jaccard(totals: Any, n_features: int, p: float) -> Any:
@@ -169,6 +179,7 @@ def yule(totals: Any, n_features: int, p: float) -> Any:
     return 2.0 * crossed / np.maximum(crossed + matched, 1.0)
 
 
+# A ceiling is only a bound, so any library's last bits will do for it.
 def itself(distance: Any, p: float) -> Any:
     return distance
 
@@ -194,8 +205,8 @@ EUCLIDEAN = Formula((squared_gap,), square_root, ceiling=squared)
 SQEUCLIDEAN = Formula((squared_gap,), total, ceiling=itself)
 HALF_SQEUCLIDEAN = Formula((squared_gap,), half, ceiling=doubled)
 MANHATTAN = Formula((gap,), total, ceiling=itself)
-CHEBYSHEV = Formula((gap,), total, peak=True, ceiling=itself)
-MINKOWSKI = Formula((gap_to_the_p,), pth_root, ceiling=to_the_p)
+CHEBYSHEV = Formula((widest_gap,), total, ceiling=itself)
+MINKOWSKI = Formula((gap_to_the_p, widest_gap), pth_root, ceiling=to_the_p)
 INNER_PRODUCT = Formula((product,), negated)
 ARC = Formula((squared_gap,), arc, ceiling=squared_chord)
 NAN_EUCLIDEAN = Formula((known_squared_gap, known), scaled_root)

@@ -54,13 +54,16 @@ def measure(
     """
     features = features or Features(len(a))
     with np.errstate(over="ignore", under="ignore", divide="ignore"):
-        totals = [features.total(term(a, b, p), formula.peak) for term in formula.terms]
+        totals = [features.total(t(a, b, p), t is formulas.widest_gap) for t in formula.terms]
         distances = formula.finish(totals, features.count, p)
         if not (extreme and formula in formulas.NORMS):
             return distances
-        xp, gaps = namespace(a), a - b
+        xp = namespace(a)
+        spoilt = (totals[0] < formulas.LEAST_SAFE_TOTAL) | xp.isinf(totals[0] + distances)
+        if not bool(spoilt.any()):
+            return distances
+        gaps = a - b
         widest = features.total(xp.fmax(xp.abs(gaps), 0.0), True)
         widest = xp.where(widest > 0, widest, 1.0)
         rescaled = measure(formula, p, gaps / features.spread(widest), 0.0, False, features)
-        spoilt = (totals[0] < formulas.LEAST_SAFE_TOTAL) | xp.isinf(distances)
         return xp.where(spoilt, rescaled * widest, distances)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from gknn.backends import Array, as_array, to_host, widen
-from gknn.core import covariance, embeddings, formulas
+from gknn.core import covariance, elementary, embeddings, formulas
 from gknn.core.checks import LARGEST, Magnitudes, unmasked
 from gknn.core.layout import is_sparse
 from gknn.core.metrics import ALIASES, METRICS, Metric
@@ -89,8 +89,13 @@ def _unpack(metric: Any) -> tuple[str, dict[str, Any]]:
 def _weigh(metric: Metric, w: np.ndarray) -> Metric:
     if not (w >= 0).all():
         raise ValueError(f"The weights w must be 0 or more, but one is {w.min()}.")
-    with np.errstate(over="ignore"):
-        factors = np.sign(w) if metric.formula.peak else w ** (1 / metric.p)
+    if metric.formula is formulas.MINKOWSKI:
+        with np.errstate(over="ignore", under="ignore"):
+            factors = np.where(w < inf, elementary.root(w, metric.p), inf)
+    elif metric.formula is formulas.CHEBYSHEV:
+        factors = np.sign(w)
+    else:
+        factors = np.sqrt(w) if metric.p == 2 else w
     return _embedded(metric, "w", embeddings.scaled, factors)
 
 

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gknn.backends import Array, move, namespace, to_host, widen
+from gknn.core.elementary import exp, ln
 from gknn.core.layout import pieces
 
 METHODS = ("minmax", "zscore", "sigmoid")
@@ -32,11 +33,12 @@ class Scaling(NamedTuple):
     centre: np.ndarray
     spread: np.ndarray
     plain_columns: np.ndarray | None = None  # marks those left as they are, such as one-hot ones
+    own_exp: Any = True  # False if a saved model's rows went through NumPy's, so queries must too
 
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, np.ndarray]) -> "Scaling":
         given = {name: np.array(arrays[name]) for name in cls._fields[1:] if name in arrays}
-        return cls(arrays["method"].item(), **given)
+        return cls(arrays["method"].item(), **{"own_exp": False} | given)
 
     def arrays(self) -> dict[str, np.ndarray]:
         fields = self._asdict().items()
@@ -47,7 +49,7 @@ class Scaling(NamedTuple):
         if columns is None:
             return self
         centre, spread = np.where(columns, 0.0, self.centre), np.where(columns, 1.0, self.spread)
-        return Scaling(self.method, centre, spread, columns)
+        return self._replace(centre=centre, spread=spread, plain_columns=columns)
 
     def apply(self, rows: Array) -> Array:
         """Return `rows` scaled, in float64, where they are."""
@@ -68,20 +70,19 @@ class Scaling(NamedTuple):
             curve = xp.where(is_curved, scores, 0.5)
             if bool(((curve <= 0) | (curve >= 1)).any()):
                 raise ValueError("Only values strictly between 0 and 1 have an inverse sigmoid.")
-            scores = xp.where(is_curved, xp.log(curve / (1.0 - curve)), scores)
+            scores = xp.where(is_curved, ln(curve / (1.0 - curve)), scores)
         return scores * move(self.spread, xp) + move(self.centre, xp)
 
     def _curve(self, scores: Array) -> Array:
         xp = namespace(scores)
         height = move((self.spread > 0).astype(np.float64), xp)
-        # A GPU's exp has other last bits, which would part a row from its own copy.
-        curve = height / (1.0 + move(np.exp(to_host(-scores)), xp))
+        odds = exp(-scores) if self.own_exp else move(np.exp(-to_host(scores)), xp)
+        curve = height / (1.0 + odds)
         return xp.where(move(self._is_curved(), xp), curve, scores)
 
     def _is_curved(self) -> np.ndarray:
-        return (
-            np.ones(len(self.centre), bool) if self.plain_columns is None else ~self.plain_columns
-        )
+        plain = self.plain_columns
+        return np.ones(len(self.centre), bool) if plain is None else ~plain
 
 
 def learn(method: str, over_blocks: OverBlocks) -> Scaling:

@@ -47,15 +47,24 @@ class SparsePoints(Points):
         """The number of values that each row stores."""
         return np.diff(self.values.indptr)
 
-    def own_totals(self, term: Any) -> np.ndarray:
+    def total_against_zeros(self, term: Any) -> np.ndarray:
         """Return each row's total of `term` against a row of zeros."""
         return self._each_row(formulas.Formula((term,), formulas.total), self.metric.p, False)
 
-    def apart(self, mine: Array, theirs: Array) -> np.ndarray:
-        """Return the distances between rows that share no column, given their `own_totals`."""
+    @cached_property
+    def own_totals(self) -> list[np.ndarray]:
+        """That of each of the metric's terms."""
+        return list(map(self.total_against_zeros, self.metric.formula.terms))
+
+    def apart(self, mine: Array, other: "SparsePoints", theirs: Array) -> np.ndarray:
+        """Return the `distances` of rows that share no column, without reading their values."""
         if self.metric.unit:
-            return np.where((mine == 0) & (theirs == 0), 0.0, 1.0)
-        return self.metric.formula.finish([mine + theirs], self.n_features, self.metric.p)
+            return np.where((self.lengths[mine] == 0) & (other.lengths[theirs] == 0), 0.0, 1.0)
+        formula, totals = self.metric.formula, []
+        for term, a, b in zip(formula.terms, self.own_totals, other.own_totals, strict=True):
+            combine = np.maximum if term is formulas.widest_gap else np.add
+            totals.append(combine(a[mine], b[theirs]))
+        return formula.finish(totals, self.n_features, self.metric.p)
 
     def _find_lengths(self) -> Array:
         return self._each_row(formulas.EUCLIDEAN, 2.0, self.extreme)
@@ -88,4 +97,4 @@ class SparsePoints(Points):
             values /= runs.spread(np.where(lengths > 0, lengths, 1.0))
         distances = measure(metric.formula, metric.p, a, b, extreme, runs)
         overlap = np.bincount(runs.owners[lanes == 2], minlength=len(mine)) > 0
-        return np.where(overlap, distances, self.apart(*sizes))
+        return np.where(overlap, distances, self.apart(mine, other, theirs))

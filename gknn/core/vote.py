@@ -11,6 +11,7 @@ import numpy as np
 from gknn.backends import Array, as_array, move, namespace
 from gknn.backends.tally import bincount_rows
 from gknn.core.checks import unmasked
+from gknn.core.elementary import exp
 
 WEIGHTINGS = ("uniform", "distance", "softmax")
 TIE_BREAKS = ("label", "nearest")
@@ -29,7 +30,7 @@ def weigh(distances: Array, weighting: Weighting, temperature: float = 1.0) -> A
         if callable(weighting):
             weights = _call(weighting, distances)
         elif weighting == "softmax":
-            weights = xp.exp((distances.min(axis=1, keepdims=True) - distances) / temperature)
+            weights = exp((distances.min(axis=1, keepdims=True) - distances) / temperature)
         else:
             weights = _reciprocals(distances)
     weights = xp.where(present, weights, 0.0)

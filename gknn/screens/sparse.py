@@ -71,10 +71,10 @@ class Sparse(Screen):
     @classmethod
     def serves(cls, job: Job) -> bool:
         metric = job.points.metric
-        if not metric.sparse or metric.formula.peak or (job.extreme and not metric.unit):
+        if not metric.sparse or (job.extreme and not metric.unit):
             return False
-        is_norm = metric.formula.ceiling is not None and metric.p <= 16
-        return is_norm or metric.formula is formulas.INNER_PRODUCT
+        is_sum = metric.formula.ceiling is not None and metric.formula is not formulas.CHEBYSHEV
+        return (is_sum and metric.p <= 16) or metric.formula is formulas.INNER_PRODUCT
 
     @classmethod
     def work(cls, job: Job) -> Work:
@@ -85,11 +85,9 @@ class Sparse(Screen):
     def search(self, queries: Points, limits: Array, found: Neighbors, budget: Budget) -> Array:
         assert isinstance(queries, SparsePoints)
         k, (values, own, sizes) = found.k, self._describe(queries)
-        offsets, places = (
-            queries.values.indptr,
-            np.searchsorted(self.columns, queries.values.indices),
-        )
-        places[self.columns[places] != queries.values.indices] = len(self.columns) - 1
+        offsets, columns = queries.values.indptr, queries.values.indices
+        places = np.searchsorted(self.columns, columns)
+        places[self.columns[places] != columns] = len(self.columns) - 1
         visits = np.append(0, np.cumsum(self.list_sizes[places] * (self.dense_row[places] < 0)))
         work = np.diff(visits[offsets]) + len(self.points) + k
 
@@ -100,7 +98,7 @@ class Sparse(Screen):
             inside = self._shortlist(scores, some, own[batch], sizes[batch], k, limits[batch])
             for i in np.flatnonzero(np.count_nonzero(inside, axis=1) > 2 * k + 32):
                 lists = places[offsets[batch.start + i] : offsets[batch.start + i + 1]]
-                self._thin(inside[i], lists, queries, own[batch.start + i], k)
+                self._thin(inside[i], lists, queries, batch.start + i, k)
             owners, rows = np.divmod(np.flatnonzero(inside), len(self.points))
             found.put(batch, rank(some, self.points, owners, rows, k, budget))
 
@@ -115,9 +113,8 @@ class Sparse(Screen):
             divisors = np.repeat(points.divisors, points.counts)
             return values / divisors, (points.lengths > 0) * 1.0, np.ones(len(points))
         if self.term is formulas.product:
-            return values, np.zeros(len(points)), points.own_totals(formulas.squared_gap)
-        own = points.own_totals(self.term)
-        return values, own, own
+            return values, np.zeros(len(points)), points.total_against_zeros(formulas.squared_gap)
+        return values, points.own_totals[0], points.own_totals[0]
 
     def _shared(self, offsets: np.ndarray, places: np.ndarray, values: np.ndarray) -> np.ndarray:
         """Return the (n_queries, n_rows) sums over shared columns."""
@@ -162,13 +159,14 @@ class Sparse(Screen):
             bars[own == 0] = np.inf
         return scores <= (bars + g * sizes)[:, None]
 
-    def _thin(self, inside: np.ndarray, lists: Array, queries: Any, own: float, k: int) -> None:
-        """Of the marked rows that share no column with a query, unmark all but the k nearest."""
+    def _thin(self, inside: np.ndarray, lists: Array, queries: Any, q: int, k: int) -> None:
+        """Of the marked rows that share no column with query `q`, unmark all but the k nearest."""
         apart = inside.copy()
         apart[self.lists[lists].indices] = False
         if len(rows := np.flatnonzero(apart)) > k:
             inside[rows] = False
-            inside[rows[k_smallest(queries.apart(own, self.own[rows])[None], k).indices[0]]] = True
+            nearest = k_smallest(queries.apart(q, self.points, rows)[None], k)
+            inside[rows[nearest.indices[0]]] = True
 
 
 def _order(columns: np.ndarray) -> np.ndarray:

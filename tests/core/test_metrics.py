@@ -24,7 +24,7 @@ PLAIN = ["euclidean", "sqeuclidean", "cityblock", "chebyshev", "cosine", "correl
 CASES = [
     *((name, {}) for name in [*PLAIN, *BOOLEAN, "canberra", "braycurtis", "hamming"]),
     *((name, {}) for name in ["haversine", "nan_euclidean", "sokalmichener"]),
-    *(("minkowski", {"p": p}) for p in (0.5, 1.5, 2.5, 3, 4)),
+    *(("minkowski", {"p": p}) for p in (0.3, 0.5, 1.5, 2.5, 3, 4, 5)),
     *(("minkowski", {"p": p, "w": W}) for p in (1, 2, 3, np.inf)),
     ("sqeuclidean", {"w": W}),
     ("seuclidean", {"V": W + 0.1}),
@@ -53,11 +53,6 @@ def oracle(Q, X, name, params):
     return cdist(Q != 0, X != 0, name) if name in BOOLEAN else cdist(Q, X, name, **params)
 
 
-def last_bits(name):
-    """The contract lets trigonometry and pow differ so much between screens and backends."""
-    return 1e-15 if name in ("haversine", "minkowski") else 0
-
-
 def assert_same(got, expected):
     for a, b in zip(got, expected, strict=True):
         np.testing.assert_array_equal(to_host(a), to_host(b))
@@ -77,10 +72,7 @@ def test_distances_are_the_oracles(name, params, backend):
     np.testing.assert_allclose(distances, np.sort(table)[:, :25], rtol=1e-9, atol=1e-9)
     np.testing.assert_allclose(distances, np.take_along_axis(table, rows, 1), rtol=1e-9, atol=1e-9)
     reference = Index(X, name, metric_params=params, backend="numpy", algorithm="reference")
-    expected = reference.search(Q, 25)
-    np.testing.assert_array_equal(rows, expected[1])
-    slack = last_bits(name)
-    np.testing.assert_allclose(distances, expected[0], rtol=slack, atol=slack)
+    assert_same((distances, rows), reference.search(Q, 25))
 
 
 @each_metric
@@ -89,13 +81,10 @@ def test_batches_adds_pickles_and_radii_change_nothing(name, params):
     expected = Index(X, name, metric_params=params, algorithm="reference").search(Q, 6)
     index = Index(X[:2500], name, metric_params=params)
     index.add(X[2500:])
-    slack = last_bits(name)
     revived = pickle.loads(pickle.dumps(index))
     for searched, some in (index, slice(None)), (revived, slice(9, 10)):
-        distances, rows = searched.search(Q[some], 6)
-        np.testing.assert_array_equal(rows, expected[1][some])
-        np.testing.assert_allclose(distances, expected[0][some], rtol=slack)
-    _, rows = index.within(Q, expected[0][:, -1] * (1 + slack))
+        assert_same(searched.search(Q[some], 6), [each[some] for each in expected])
+    _, rows = index.within(Q, expected[0][:, -1])
     np.testing.assert_array_equal([found[:6] for found in rows], expected[1])
     if name != "russellrao":  # by its definition
         assert not index.search(X[::60], 1)[0].any()

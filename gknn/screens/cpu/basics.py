@@ -8,7 +8,8 @@ import numpy as np
 from llvmlite import ir
 
 from gknn.screens.cpu.native.emit import F64, I8, I32, I64, Builder, Value, address, call, loop
-from gknn.screens.cpu.native.language import Vector, emitted, inlined
+from gknn.screens.cpu.native.language import emitted, inlined
+from gknn.screens.cpu.native.types import Vector
 from gknn.screens.cpu.native.vectors import Lanes, Step, along
 
 NONE = np.zeros(0)  # in place of an array that is not needed
@@ -40,18 +41,14 @@ def _prefetch(b: Builder, data: Value, n_bytes: Value) -> None:
         call(b, "llvm.prefetch.p0", ir.VoidType(), line, I32(0), I32(2), I32(1))
 
 
-@inlined
-def dot(x: Vector, y: Vector) -> float:
-    """Return the dot product of `x` and the start of `y`, summed in whatever order is fastest."""
-    return _dot(x, y, len(x))
-
-
 @emitted(float)
-def _dot(b: Builder, x: Value, y: Value, length: Value) -> Value:
+def dot(b: Builder, x: Value, y: Value) -> Value:
+    """Return the dot product of `x` and the start of `y`, summed in whatever order is fastest."""
+
     def add(step: Step, total: Lanes) -> tuple[Lanes]:
         return (step.read(x).times_plus(step.read(y), total),)
 
-    return along(b, length, add, 1)[0].sum()
+    return along(b, x.length, add, 1)[0].sum()
 
 
 @emitted(float)

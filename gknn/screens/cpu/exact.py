@@ -2,49 +2,56 @@
 
 from collections.abc import Callable
 from functools import lru_cache
+from inspect import isfunction
 from itertools import product
 from typing import Any, NamedTuple
 
 import numpy as np
 from llvmlite import ir
 
+from gknn.core import elementary
 from gknn.core import formulas as f
 from gknn.core.points import Points
 from gknn.screens.cpu.native import emit
 from gknn.screens.cpu.native.emit import I64, Builder, Value, address, load, pick, switch
-from gknn.screens.cpu.native.language import Vector, emitted, inlined, one_of
+from gknn.screens.cpu.native.language import TWINS, emitted, inlined, one_of
+from gknn.screens.cpu.native.types import Vector
 from gknn.screens.cpu.native.vectors import Lanes, Step, along
 
 UNROLLED = 16
+SLACK = 1 + 2.0**-40  # for the rounding of a formula's finish and its ceiling
 LEAST_SAFE_TOTAL = f.LEAST_SAFE_TOTAL
 LEAST_SAFE_DISTANCE = LEAST_SAFE_TOTAL**0.5
 
 
-def _totals(formula: f.Formula, p: float) -> list[tuple[Callable[..., Any], bool]]:
-    """Return each term, and whether its total is a peak. No loop should have to branch on `p`."""
-    if formula is f.MINKOWSKI:
-        return [(f.EASY_P.get(p, f.gap_to_any_power), False)]
-    return [(term, formula.peak) for term in formula.terms]
+def _terms(formula: f.Formula, p: float) -> list[Callable[..., Any]]:
+    """Return the terms for this `p`. No loop should have to branch on it."""
+    power = f.EASY_P.get(p, f.gap_to_any_power)
+    return [power if term is f.gap_to_the_p else term for term in formula.terms]
 
 
-def _distinct_totals(formulas: list[f.Formula]) -> list[tuple[Callable[..., Any], bool]]:
+def _distinct_terms(formulas: list[f.Formula]) -> list[Callable[..., Any]]:
     cases = product(formulas, [*f.EASY_P, np.pi])
-    return list(dict.fromkeys(total for case in cases for total in _totals(*case)))
+    return list(dict.fromkeys(term for case in cases for term in _terms(*case)))
 
 
 # Kernels know each function of a formula by its place in one of these lists.
 _FORMULAS = [each for each in vars(f).values() if isinstance(each, f.Formula) and each.terms]
 _WITH_CEILINGS = [each for each in _FORMULAS if each.ceiling]
-TREE_TOTALS = _distinct_totals(_WITH_CEILINGS)
-TOTALS = _distinct_totals(_WITH_CEILINGS + _FORMULAS)  # so those of the tree come first
+TREE_TOTALS = _distinct_terms(_WITH_CEILINGS)
+TOTALS = _distinct_terms(_WITH_CEILINGS + _FORMULAS)  # so those of the tree come first
 FINISHES = list(dict.fromkeys(each.finish for each in _FORMULAS))
 CEILINGS = list(dict.fromkeys(each.ceiling for each in _FORMULAS if each.ceiling is not None))
-PAIR_TOTALS = _distinct_totals([*f.LENGTHS, f.INNER_PRODUCT])  # that `total_of_pair` serves
-SQUARES = TOTALS.index((f.squared_gap, False))
-PRODUCTS = TOTALS.index((f.product, False))
-PEAK = TOTALS.index((f.gap, True))  # the one total that is not a sum
+PAIR_TOTALS = _distinct_terms([*f.LENGTHS, f.INNER_PRODUCT])  # that `total_of_pair` serves
+SQUARES, PRODUCTS, PEAK = map(TOTALS.index, (f.squared_gap, f.product, f.widest_gap))
 
-term = one_of(inlined(function) for function, _ in TOTALS)
+for _function in filter(isfunction, vars(elementary).values()):
+    inlined(_function)
+# Numba views a scalar only where it is seen to be NumPy's.
+TWINS[elementary.bits_of] = lambda x: np.float64(x).view(np.int64)
+TWINS[elementary.from_bits] = lambda bits: np.int64(bits).view(np.float64)
+
+term = one_of(map(inlined, TOTALS))
 finish = one_of(map(inlined, FINISHES))
 ceiling = one_of(map(inlined, CEILINGS))
 
@@ -63,7 +70,7 @@ class Formula(NamedTuple):
 @lru_cache
 def numbered(formula: f.Formula, p: float = 2.0, extreme: bool = False) -> Formula:
     """Return the numbers by which kernels know `formula`."""
-    first, second, third, *_ = map(TOTALS.index, _totals(formula, p) * 3)
+    first, second, third, *_ = map(TOTALS.index, _terms(formula, p) * 3)
     last = -1 if formula.ceiling is None else CEILINGS.index(formula.ceiling)
     totals = first, second, third
     return Formula(len(formula.terms), totals, FINISHES.index(formula.finish), last, p, extreme)
@@ -75,9 +82,16 @@ def formula_for(points: Points, queries: Points) -> Formula:
 
 
 @inlined
-def distance_from(formula: Formula, total: float, n_features: int) -> float:
-    """Finish a formula that has one total."""
-    return finish(formula.finish, (total, 0.0, 0.0), n_features, formula.p)
+def distance_from(formula: Formula, total: float, n_features: int, widest: float) -> float:
+    """Finish a formula that has one total, or else Minkowski's, whose second is the `widest`."""
+    return finish(formula.finish, (total, widest, 0.0), n_features, formula.p)
+
+
+@inlined
+def total_within(formula: Formula, distance: float) -> float:
+    """Return a first total that no pair within `distance` exceeds. The formula has a ceiling."""
+    total = ceiling(formula.ceiling, distance, formula.p)
+    return total * SLACK + LEAST_SAFE_TOTAL * formula.extreme
 
 
 @inlined
@@ -117,13 +131,11 @@ def emit_fold(b: Builder, is_peak: Value, terms: list[Value]) -> Value:
 
 
 @emitted(float)
-def total_of_pair(
-    b: Builder, total: Value, query: Value, row: Value, width: Value, terms: Value
-) -> Value:
+def total_of_pair(b: Builder, total: Value, query: Value, row: Value, terms: Value) -> Value:
     """Fold one of the `PAIR_TOTALS` over one query and one row, in the scratch array `terms`."""
 
     def for_total(number: int) -> Value:
-        function, is_peak = TOTALS[number]
+        function, is_peak = TOTALS[number], number == PEAK
         combine = Lanes.larger if is_peak else Lanes.__add__
 
         def make_terms(step: Step, start: Value) -> Lanes:
@@ -143,8 +155,8 @@ def total_of_pair(
             along(b, half, write)
             return rest
 
-        count = emit.variable(b, halve(width, make_terms))
-        middle = b.lshr(width, I64(1))  # with an odd count, this term waits for the next round
+        count = emit.variable(b, halve(row.length, make_terms))
+        middle = b.lshr(row.length, I64(1))  # with an odd count, this term waits for the next round
         one = Step(b, I64(0), 1)
         one.write(address(b, terms, middle), make_terms(one, middle))
         with emit.while_true(b, lambda: b.icmp_signed(">", b.load(count), I64(UNROLLED))):

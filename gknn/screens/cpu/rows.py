@@ -13,17 +13,8 @@ from gknn.screens.cpu.basics import NONE, aligned
 from gknn.screens.cpu.exact import SQUARES, Formula
 from gknn.screens.cpu.native import emit
 from gknn.screens.cpu.native.emit import Builder, Value
-from gknn.screens.cpu.native.language import (
-    F64_1D,
-    F64_2D,
-    U8_2D,
-    ReadOnly,
-    Vector,
-    emitted,
-    helper,
-    inlined,
-    kernel,
-)
+from gknn.screens.cpu.native.language import emitted, helper, inlined, kernel
+from gknn.screens.cpu.native.types import F64_1D, F64_2D, U8_2D, ReadOnly, Vector
 from gknn.screens.cpu.native.vectors import Lanes, Step, along
 from gknn.screens.space import EuclideanSpace
 from gknn.threads import run, thread_slices, worth_threads
@@ -96,15 +87,13 @@ def learn_lengths(points: Points, budget: Budget) -> None:
     is_needed = points.metric.unit or points.metric.formula is formulas.INNER_PRODUCT
     if not is_needed or points.known_lengths is not None or points.extreme:
         return
-    lengths = np.empty(len(points))
+    (n, d), lengths = points.values.shape, np.empty(len(points))
 
     def measure_some(some: slice) -> None:
-        _measure_lengths(
-            Rows.of(points.values[some]), scratch_for(points.n_features), lengths[some]
-        )
+        _measure_lengths(Rows.of(points.values[some]), scratch_for(d), lengths[some])
 
-    threads = worth_threads(points.values.size * 3e-10, budget.threads)
-    run(measure_some, thread_slices(len(points), (1 << 20) / points.n_features, threads), threads)
+    threads = worth_threads(n * d * 3e-10, budget.threads)
+    run(measure_some, thread_slices(n, (1 << 20) / d, threads), threads)
     points.known_lengths = lengths
 
 
@@ -141,22 +130,18 @@ def reciprocal(rows: Rows, row: int) -> float:
     return 1.0 / divisor(rows, row) if len(rows.lengths) else 1.0
 
 
-@inlined
-def subtract(point: Vector, factor: float, centre: Vector, scale: float, out: Vector) -> Extent:
-    """Write `(point * factor - centre) * scale`, in the dtype of `out`."""
-    return _subtract(point, len(point), factor, centre, scale, out)
-
-
 @emitted(Extent)
-def _subtract(
-    b: Builder, point: Value, length: Value, factor: Value, centre: Value, scale: Value, out: Value
+def subtract(
+    b: Builder, point: Value, factor: Value, centre: Value, scale: Value, out: Value
 ) -> Value:
+    """Write `(point * factor - centre) * scale`, in the dtype of `out`."""
+
     def add(step: Step, square: Lanes, top: Lanes) -> tuple[Lanes, Lanes]:
         gap = step.read(point).times_plus(factor, -step.read(centre)) * scale
         step.write(out, gap)
         return gap.times_plus(gap, square), top.larger(abs(gap))
 
-    square, top = along(b, length, add, 2)
+    square, top = along(b, point.length, add, 2)
     return emit.pack(b, square.sum(), top.max())
 
 
@@ -179,37 +164,39 @@ def measure(operands: Operands, q: int, row: int) -> float:
         total = with_values(_total, rows, row, (formula.totals[0], query, terms))
         if formula.extreme and total < exact.LEAST_SAFE_TOTAL:
             return with_values(rescaled, rows, row, (query, terms))
-        return exact.distance_from(formula, total, len(query))
+        return exact.distance_from(formula, total, len(query), 0.0)
     with_values(divide, rows, row, (divisor(rows, row), unit_row))
-    distance = exact.distance_from(formula, _total(unit_row, SQUARES, query, terms), len(query))
+    total = _total(unit_row, SQUARES, query, terms)
+    distance = exact.distance_from(formula, total, len(query), 0.0)
     return exact.allow_for_zeros(distance, rows.lengths[row], queries.lengths[q])
+
+
+@helper
+def widest_gap(values: Vector, query: Vector) -> float:
+    widest = 0.0
+    for j in range(len(query)):
+        widest = max(widest, abs(query[j] - values[j]))
+    return widest
 
 
 @helper
 def rescaled(values: Vector, query: Vector, terms: Vector) -> float:
     """Return a Euclidean distance whose squares may vanish, as `core.measure.measure` does."""
-    widest, gaps = 0.0, terms[: len(query)]
+    widest, gaps = widest_gap(values, query), terms[: len(query)]
     for j in range(len(query)):
-        gaps[j] = query[j] - values[j]
-        widest = max(widest, abs(gaps[j]))
-    divide(gaps, widest if widest else 1.0, gaps)
+        gaps[j] = (query[j] - values[j]) / (widest if widest else 1.0)
     return np.sqrt(_total(gaps, exact.PRODUCTS, gaps, gaps)) * widest
 
 
-@inlined
-def divide(values: Vector, length: float, out: Vector) -> None:
-    _divide(values, len(values), length, out)
-
-
 @emitted()
-def _divide(b: Builder, values: Value, count: Value, length: Value, out: Value) -> None:
+def divide(b: Builder, values: Value, length: Value, out: Value) -> None:
     def write(step: Step) -> tuple[()]:
         step.write(out, step.read(values) / length)
         return ()
 
-    along(b, count, write)
+    along(b, values.length, write)
 
 
 @helper
 def _total(values: Vector, total: int, query: Vector, terms: Vector) -> float:
-    return exact.total_of_pair(total, query, values, len(values), terms)
+    return exact.total_of_pair(total, query, values, terms)

@@ -9,7 +9,8 @@ from gknn.core.checks import ORDINARY
 from gknn.core.points import Points
 from gknn.core.topk import Neighbors
 from gknn.screens.cpu.basics import NONE
-from gknn.screens.cpu.native.language import F64_1D, F64_2D, kernel
+from gknn.screens.cpu.native.language import kernel
+from gknn.screens.cpu.native.types import F64_1D, F64_2D
 from gknn.screens.cpu.rows import Queries, divide, length_of, scratch_for
 
 SMALLEST, LARGEST = ORDINARY

@@ -9,15 +9,8 @@ from gknn.core.topk import Neighbors
 from gknn.screens.cpu.basics import aligned
 from gknn.screens.cpu.native import emit
 from gknn.screens.cpu.native.emit import I32, Builder, Value
-from gknn.screens.cpu.native.language import (
-    F64_2D,
-    I32_2D,
-    Vector,
-    emitted,
-    helper,
-    inlined,
-    unsigned,
-)
+from gknn.screens.cpu.native.language import emitted, helper, inlined, unsigned
+from gknn.screens.cpu.native.types import F64_2D, I32_2D, Vector
 
 LANES = 8
 SORTED_UP_TO = 20 * LANES  # so many nearest rows are kept in order; more are kept in a heap

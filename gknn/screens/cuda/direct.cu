@@ -14,9 +14,12 @@ struct Slot {
 struct Totals {
     double of[4][4];
 
-    __device__ __forceinline__ void add(const Totals& other) {
+    __device__ __forceinline__ void add(int which, const Totals& other) {
 #pragma unroll
-        for (int i = 0; i < 16; ++i) of[i / 4][i % 4] = join(of[i / 4][i % 4], other.of[i / 4][i % 4]);
+        for (int i = 0; i < 16; ++i) {
+            const double a = of[i / 4][i % 4], b = other.of[i / 4][i % 4];
+            of[i / 4][i % 4] = which == PEAK ? (a > b ? a : b) : a + b;
+        }
     }
 };
 
@@ -34,7 +37,7 @@ __device__ __forceinline__ Totals add_up(int which, const Slot& slot, int first,
     } else {
         totals = add_up<N / 2>(which, slot, first, present);
         const int second = first + N / 2;
-        if (present >> second & 1) totals.add(add_up<N / 2>(which, slot, second, present));
+        if (present >> second & 1) totals.add(which, add_up<N / 2>(which, slot, second, present));
     }
     return totals;
 }
@@ -102,7 +105,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, 2) compare(
             for (int which = 0; which < N_TERMS; ++which) {
                 totals[which] = present ? add_up<LEAVES>(which, slots[turn], 0, present) : Totals{};
 #pragma unroll 1
-                for (int level = 0; level < n_joins; ++level) totals[which].add(waiting[level][which]);
+                for (int level = 0; level < n_joins; ++level) totals[which].add(which, waiting[level][which]);
                 if (!is_last) waiting[n_joins][which] = totals[which];
             }
         }

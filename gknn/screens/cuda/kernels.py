@@ -8,13 +8,14 @@ from typing import Any
 
 import numpy as np
 
+from gknn.backends.elementwise import OPTIONS
+
 TILE = 128  # queries, and rows, in a slab
 CHUNK = 32  # coordinates in a slab, which pass through shared memory at once
 QUEUE_BYTES = 1408  # for the hits that a warp holds back
 THREADS = 128
 FAR = 2.0**100  # the score of a row that fp16 cannot hold; padding scores minus this
 
-OPTIONS = ("--std=c++17", "--fmad=false")  # a fused multiply-add would change a distance's bits
 SCALARS = {"int": np.int32, "long long": np.int64, "double": np.float64}
 
 

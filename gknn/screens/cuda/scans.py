@@ -36,7 +36,7 @@ class FusedKernels(Kernels):
     def __init__(self, xp: ModuleType) -> None:
         super().__init__(xp, self.source(), self.options)
         whole = xp.cuda.Device().attributes["MaxSharedMemoryPerMultiprocessor"]
-        self._room = whole // self.blocks_at_once - 1024  # which the system keeps for each block
+        self._block_bytes = whole // self.blocks_at_once - 1024  # the system keeps that much
 
     @classmethod
     def source(cls) -> str:
@@ -54,12 +54,12 @@ class FusedKernels(Kernels):
         self.launch("scan", grid, self.threads, ring.n_bytes, **values)
 
     def ring(self, n_chunks: int) -> Ring:
-        """Keep the queries in shared memory if that leaves room for the ring, or takes no more."""
-        (fewest, most), room = self.slots, self._room - self.fixed_bytes
+        """Keep the queries in shared memory if the ring still fits, or if that takes no more."""
+        (fewest, most), spare = self.slots, self._block_bytes - self.fixed_bytes
         slot, query_slot = SLAB_BYTES + BIAS_BYTES, self.query_tiles * SLAB_BYTES
-        stay = n_chunks <= fewest or n_chunks * query_slot + fewest * slot <= room
+        stay = n_chunks <= fewest or n_chunks * query_slot + fewest * slot <= spare
         kept, slot = (n_chunks * query_slot, slot) if stay else (0, slot + query_slot)
-        n_slots = max(fewest, min(most, (room - kept) // slot))
+        n_slots = max(fewest, min(most, (spare - kept) // slot))
         return Ring(n_slots, stay, self.fixed_bytes + kept + n_slots * slot)
 
 

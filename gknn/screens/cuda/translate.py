@@ -1,54 +1,41 @@
-"""Writes a formula out in CUDA C++, by running its own functions on symbols."""
+"""Writes a formula out in CUDA C++, from its own functions."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
-import numpy as np
+from gknn.backends.elementwise import trace
+from gknn.core.formulas import Formula, widest_gap
 
-from gknn.core.formulas import Formula
-
-OPERATIONS = {
-    np.add: "({} + {})",
-    np.subtract: "({} - {})",
-    np.multiply: "({} * {})",
-    np.divide: "({} / {})",
-    np.equal: "({} == {})",
-    np.not_equal: "({} != {})",
-    np.bitwise_and: "({} & {})",
-    np.bitwise_xor: "({} ^ {})",
-    np.absolute: "fabs({})",
-    np.sqrt: "sqrt({})",
-    np.sin: "sin({})",
-    np.arcsin: "asin({})",
-    np.power: "pow({}, {})",
-    np.fmax: "fmax({}, {})",
-    np.maximum: "fmax({}, {})",  # no formula gives these two a NaN
-    np.minimum: "fmin({}, {})",
-}
-
-
-class Symbol(np.lib.mixins.NDArrayOperatorsMixin):
-    """A C++ expression. Arithmetic on it gives a longer one."""
-
-    def __init__(self, code: str) -> None:
-        self.code = code
-
-    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **_: Any) -> "Symbol":
-        operands = (x.code if isinstance(x, Symbol) else float(x).hex() for x in inputs)
-        return Symbol(OPERATIONS[ufunc].format(*operands))
+LONGEST_INLINED = 20  # lines; direct.cu calls these functions in up to hundreds of places
 
 
 def translate(formula: Formula, p: float) -> str:
     """Return the definitions that direct.cu needs."""
-    terms = [term(Symbol("a"), Symbol("b"), p).code for term in formula.terms]
-    choices = "".join(f"which == {i} ? {term} : " for i, term in enumerate(terms))
-    totals = [Symbol(f"totals[{i}]") for i in range(len(terms))]
-    finish = formula.finish(totals, Symbol("n_features"), p).code
-    ceiling = formula.ceiling(Symbol("distance"), p).code if formula.ceiling else "infinity()"
-    join = "a > b ? a : b" if formula.peak else "a + b"
+    terms = dict(enumerate(formula.terms))
+    code = [_define(f"term{i}", partial(term, p=p), ["a", "b"]) for i, term in terms.items()]
+
+    def finish(n_features: Any, *totals: Any) -> Any:
+        return formula.finish(totals, n_features, p)
+
+    code.append(_define("finish_each", finish, ["n_features", *(f"total{i}" for i in terms)]))
+    if formula.ceiling:
+        code.append(_define("ceiling", partial(formula.ceiling, p=p), ["distance"]))
+    else:
+        code.append("__device__ double ceiling(double) { return infinity(); }")
+    choices = "".join(f"which == {i} ? term{i}(a, b) : " for i in terms)
+    totals = ", ".join(f"totals[{i}]" for i in terms)
+    peak = next((i for i, term in terms.items() if term is widest_gap), -1)
     return f"""
-constexpr int N_TERMS = {len(terms)};
+{"".join(code)}
+constexpr int N_TERMS = {len(terms)}, PEAK = {peak};
 __device__ double term(int which, double a, double b) {{ return {choices}0.0; }}
-__device__ double join(double a, double b) {{ return {join}; }}
-__device__ double finish(const double* totals, double n_features) {{ return {finish}; }}
-__device__ double ceiling(double distance) {{ return {ceiling}; }}
+__device__ double finish(const double* totals, double d) {{ return finish_each(d, {totals}); }}
 """
+
+
+def _define(name: str, function: Callable[..., Any], parameters: list[str]) -> str:
+    statements, (result,) = trace(function, parameters)
+    manner = "__noinline__" if statements.count("\n") > LONGEST_INLINED else "__forceinline__"
+    head = f"{name}({', '.join(f'double {each}' for each in parameters)})"
+    return f"__device__ {manner} double {head} {{\n{statements}\nreturn {result};\n}}\n"

@@ -29,8 +29,8 @@ class Direct(Screen):
     def work(cls, job: Job) -> Work:
         (n, d), metric, m = job.points.values.shape, job.points.metric, job.n_queries
         n_terms, threads = d * len(metric.formula.terms), min(job.budget.threads, m)
-        if metric.formula is formulas.MINKOWSKI and metric.p not in formulas.EASY_P:
-            n_terms *= 90  # pow takes one value at a time
+        if metric.formula is formulas.MINKOWSKI:  # its second term is seldom needed
+            n_terms = d if metric.p in formulas.EASY_P else 25 * d
         query = {
             "direct call": 1 / m,
             "direct row value": n * (d + 5) / m,

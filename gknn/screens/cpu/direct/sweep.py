@@ -7,17 +7,8 @@ import numpy as np
 from gknn.core.topk import Neighbors
 from gknn.screens.cpu import exact
 from gknn.screens.cpu.exact import Formula
-from gknn.screens.cpu.native.language import (
-    F64_1D,
-    F64_2D,
-    I64_1D,
-    ReadOnly,
-    Vector,
-    helper,
-    inlined,
-    kernel,
-    specialised,
-)
+from gknn.screens.cpu.native.language import helper, inlined, kernel, specialised
+from gknn.screens.cpu.native.types import F64_1D, F64_2D, I64_1D, ReadOnly, Vector
 from gknn.screens.cpu.rows import Operands, divisor, measure, with_values
 from gknn.screens.cpu.top_k import TopK, clear, farthest, offer, settle
 
@@ -55,12 +46,24 @@ _total_up = specialised(exact.total_up, range(len(exact.TOTALS)))
 
 
 @helper
-def _measure(formula: Formula, panel: Vector, scratch: Scratch) -> None:
-    """Write the distances from the query to the rows of `panel`."""
-    lanes = len(scratch.distances)
+def _measure(formula: Formula, panel: Vector, bound: float, scratch: Scratch) -> bool:
+    """Write the distances to the rows of `panel`; or give False, if none is within `bound`."""
+    lanes, totals = len(scratch.distances), scratch.totals
     for i in range(formula.n_totals):
-        _total_up(formula.totals[i], formula.p, scratch.query, panel, lanes, scratch.totals[i])
-    _finish(formula.finish, formula.p, len(panel) // lanes, scratch.totals, scratch.distances)
+        _total_up(formula.totals[i], formula.p, scratch.query, panel, lanes, totals[i])
+        may_tell = i == 0 and formula.ceiling >= 0
+        if may_tell and not _count_within(totals[0, :lanes], exact.total_within(formula, bound)):
+            return False
+    _finish(formula.finish, formula.p, len(panel) // lanes, totals, scratch.distances)
+    return True
+
+
+@inlined
+def _count_within(values: Vector, bound: float) -> int:
+    count = 0
+    for i in range(len(values)):
+        count += values[i] <= bound
+    return count
 
 
 @inlined
@@ -71,11 +74,7 @@ def _lay_out(values: Vector, is_unit: bool, length: float, out: Vector) -> None:
 
 @kernel
 def sweep(
-    operands: Operands,
-    limits: ReadOnly[F64_1D],
-    scratch: Scratch,
-    nearest: TopK,
-    out: Neighbors,
+    operands: Operands, limits: ReadOnly[F64_1D], scratch: Scratch, nearest: TopK, out: Neighbors
 ) -> None:
     """Offer every row to every query."""
     formula, rows, queries, _ = operands
@@ -96,18 +95,16 @@ def sweep(
                     copies[lane] = queries.values[q, j]
             count = scratch.counts[q]
             for first in range(start, stop, lanes):
-                present = min(lanes, stop - first)
-                _measure(formula, panels[(first - start) // lanes], scratch)
+                present, bound = min(lanes, stop - first), farthest(nearest, q, count, limits[q])
+                if not _measure(formula, panels[(first - start) // lanes], bound, scratch):
+                    continue
                 for i in range(present if is_unit else 0):
                     lengths = rows.lengths[first + i], queries.lengths[q]
                     near[i] = exact.allow_for_zeros(near[i], *lengths)
                 for i in range(present if formula.extreme else 0):
                     if near[i] <= exact.LEAST_SAFE_DISTANCE:
                         near[i] = measure(operands, q, first + i)
-                bound, hits = farthest(nearest, q, count, limits[q]), 0
-                for i in range(present):
-                    hits += near[i] <= bound
-                for i in range(present if hits else 0):
+                for i in range(present if _count_within(near, bound) else 0):
                     if near[i] <= bound:
                         count = offer(nearest, q, count, near[i], first + i)
             scratch.counts[q] = count

@@ -11,7 +11,8 @@ from gknn.screens import matmul, space
 from gknn.screens.cpu.basics import aligned, lowest_bit
 from gknn.screens.cpu.native import emit
 from gknn.screens.cpu.native.emit import F32, I64, Builder, Value
-from gknn.screens.cpu.native.language import (
+from gknn.screens.cpu.native.language import emitted, inlined, kernel, unsigned
+from gknn.screens.cpu.native.types import (
     BOOL_1D,
     F32_2D,
     F32_3D,
@@ -20,10 +21,6 @@ from gknn.screens.cpu.native.language import (
     I64_1D,
     ReadOnly,
     Vector,
-    emitted,
-    inlined,
-    kernel,
-    unsigned,
 )
 from gknn.screens.cpu.panels import GROUP, multiply, panel_columns
 from gknn.screens.cpu.rows import Operands, measure, read_row, subtract

@@ -96,9 +96,8 @@ class Float32(Screen):
         """Return the kernel, with all its arguments but those that it fills."""
         bound = products.Bound(reach, Matmul32.error_share(self.space.width), self.space.margin)
         scratch = products.Scratch.empty(len(self.points), points, k, budget)
-        return partial(
-            products.search, operands, points, bound, scratch, TopK.empty(len(points), k)
-        )
+        nearest = TopK.empty(len(points), k)
+        return partial(products.search, operands, points, bound, scratch, nearest)
 
 
 def _scan_seconds(n: int, width: int) -> float:

@@ -20,7 +20,8 @@ import numpy as np
 
 from gknn.core import sampling
 from gknn.screens.cpu.basics import aligned, dot
-from gknn.screens.cpu.native.language import F32_2D, F32_3D, F64_1D, F64_2D, Vector, kernel
+from gknn.screens.cpu.native.language import kernel
+from gknn.screens.cpu.native.types import F32_2D, F32_3D, F64_1D, F64_2D, Vector
 from gknn.screens.cpu.panels import GROUP, multiply, panel_columns
 from gknn.screens.cpu.rows import Rows, read_row
 from gknn.screens.space import EuclideanSpace

@@ -14,20 +14,8 @@ from gknn.core import sampling
 from gknn.screens.cpu.basics import aligned, larger
 from gknn.screens.cpu.native import emit
 from gknn.screens.cpu.native.emit import F64, I64, Builder, Value
-from gknn.screens.cpu.native.language import (
-    F64_1D,
-    F64_2D,
-    I16_1D,
-    I64_1D,
-    I64_2D,
-    Vector,
-    emitted,
-    helper,
-    inlined,
-    kernel,
-    signed,
-    unsigned,
-)
+from gknn.screens.cpu.native.language import emitted, helper, inlined, kernel, signed, unsigned
+from gknn.screens.cpu.native.types import F64_1D, F64_2D, I16_1D, I64_1D, I64_2D, Vector
 from gknn.screens.cpu.native.vectors import Lanes, Step, along
 from gknn.screens.cpu.rows import Rows, read_row, reciprocal, subtract, with_values
 
@@ -170,28 +158,20 @@ def _descend(
             for j in range(n_going):
                 i = unsigned(going[j])
                 node = unsigned(nodes[i])
-                nodes[i] = clusters.nodes[node, LEFT] + (
-                    _height(clusters.planes[node], sketches[i]) > 0
-                )
+                goes_right = _height(clusters.planes[node], sketches[i]) > 0
+                nodes[i] = clusters.nodes[node, LEFT] + goes_right
                 own_clusters[start:][i] = cluster = clusters.nodes[unsigned(nodes[i]), CLUSTER]
                 going[still] = i
                 still += unsigned(cluster < 0)
             n_going = signed(still)
 
 
-@inlined
-def _sketch(point: Vector, factor: float, signs: Vector, out: Vector) -> None:
-    _add_up(point, len(point), factor, signs, out)
-
-
 @emitted()
-def _add_up(
-    b: Builder, point: Value, length: Value, factor: Value, signs: Value, out: Value
-) -> None:
+def _sketch(b: Builder, point: Value, factor: Value, signs: Value, out: Value) -> None:
     def add(step: Step, total: Lanes) -> tuple[Lanes]:
         return (step.read(point).times_plus(step.read(signs), total),)
 
-    Step(b, I64(0), SKETCH).write(out, along(b, length, add, 1, SKETCH)[0] * factor)
+    Step(b, I64(0), SKETCH).write(out, along(b, point.length, add, 1, SKETCH)[0] * factor)
 
 
 @inlined
@@ -201,15 +181,10 @@ def _sketch_row(source: Rows, row: int, signs: Vector, out: Vector) -> None:
         out[source.n_features % SKETCH] += source.lifts[row] * signs[source.n_features]
 
 
-@inlined
-def _height(plane: Vector, sketch: Vector) -> float:
-    return _above(plane, sketch) - plane[SKETCH]
-
-
 @emitted(float)
-def _above(b: Builder, plane: Value, sketch: Value) -> Value:
+def _height(b: Builder, plane: Value, sketch: Value) -> Value:
     whole = Step(b, I64(0), SKETCH)
-    return (whole.read(plane) * whole.read(sketch)).sum()
+    return b.fsub((whole.read(plane) * whole.read(sketch)).sum(), emit.load(b, plane, SKETCH))
 
 
 @kernel
@@ -218,14 +193,9 @@ def _sketch_rows(source: Rows, picks: I64_1D, signs: F64_1D, out: F64_2D) -> Non
         _sketch_row(source, picks[i], signs, out[i])
 
 
-@inlined
-def _mean(sketches: Vector, members: Vector, out: Vector) -> None:
-    _emit_mean(sketches, members, len(members), out)
-
-
 @emitted()
-def _emit_mean(b: Builder, sketches: Value, members: Value, count: Value, out: Value) -> None:
-    total = emit.variable(b, ir.VectorType(F64, SKETCH)(None))
+def _mean(b: Builder, sketches: Value, members: Value, out: Value) -> None:
+    count, total = members.length, emit.variable(b, ir.VectorType(F64, SKETCH)(None))
     with emit.loop(b, count) as i:
         sketch = emit.load(b, sketches, b.mul(emit.load(b, members, i), I64(SKETCH)), SKETCH)
         b.store(b.fadd(b.load(total), sketch), total)
@@ -305,11 +275,8 @@ def _average(source: Rows, picks: I64_1D, clusters: Clusters, scratch: F64_2D) -
     """Set each centre to the mean of some of its cluster's samples; then again without outliers."""
     gaps, total = scratch[0], scratch[1]
     for cluster in range(len(clusters.leaves)):
-        node, centre, bound = (
-            clusters.nodes[clusters.leaves[cluster]],
-            clusters.centres[cluster],
-            np.inf,
-        )
+        node = clusters.nodes[clusters.leaves[cluster]]
+        centre, bound = clusters.centres[cluster], np.inf
         members = picks[node[FIRST] : node[LAST] : 1 + (node[LAST] - node[FIRST]) // 256]
         for _ in range(3):
             total[:], count, sizes = 0, 0, 0.0

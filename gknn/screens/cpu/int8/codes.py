@@ -10,20 +10,8 @@ from gknn.screens.cpu.int8 import tiles as t
 from gknn.screens.cpu.int8.clusters import Clusters, find_clusters, locate
 from gknn.screens.cpu.int8.rounding import LEAST, PAD, round_row, size_of
 from gknn.screens.cpu.int8.tiles import CHEBYSHEV, EUCLIDEAN, MANHATTAN, NORMS, codings, tile_rows
-from gknn.screens.cpu.native.language import (
-    F64_1D,
-    F64_2D,
-    I16_1D,
-    I32_2D,
-    I32_3D,
-    I64_1D,
-    Vector,
-    inlined,
-    kernel,
-    signed,
-    specialised,
-    unsigned,
-)
+from gknn.screens.cpu.native.language import inlined, kernel, signed, specialised, unsigned
+from gknn.screens.cpu.native.types import F64_1D, F64_2D, I16_1D, I32_2D, I32_3D, I64_1D, Vector
 from gknn.screens.cpu.rows import Rows, read_row
 from gknn.threads import run, thread_slices, worth_threads
 
@@ -52,10 +40,8 @@ def encode_rows(norm: int, source: Rows, budget: Budget) -> tuple[Clusters, Code
     threads = worth_threads(n * (width + 32) * 3e-10, budget.threads)
 
     def survey(some: slice) -> None:
-        own_clusters, gaps = locate(clusters, source, some), aligned((width,), np.float64)
-        _survey(
-            norm, source, clusters, some.start, own_clusters, unsorted[some], extents[some], gaps
-        )
+        own, gaps = locate(clusters, source, some), aligned((width,), np.float64)
+        _survey(norm, source, clusters, some.start, own, unsorted[some], extents[some], gaps)
 
     run(survey, thread_slices(n, TASK_VALUES / width, threads), threads)
     keys = np.empty_like(unsorted)
@@ -89,9 +75,8 @@ def _zones(norm: int, keys: Vector, n_clusters: int) -> Vector:
     doubled again beyond the usual. Clipping a query costs the Manhattan bound nothing, so its
     innermost zone can be the tighter.
     """
-    firsts = np.array(
-        sorted(set(keys.searchsorted(np.arange(n_clusters + 1) << CLUSTER_BIT).tolist()))
-    )
+    edges = keys.searchsorted(np.arange(n_clusters + 1) << CLUSTER_BIT)
+    firsts = np.array(sorted(set(edges.tolist())))
     if norm == EUCLIDEAN:
         return firsts
     fifths = 1 if norm == MANHATTAN else 4
@@ -132,9 +117,8 @@ def _survey(
         extent = read_row(source, first + i, clusters.centres[cluster], 1.0, gaps)
         extents[i, 0] = size = size_of(norm, extent)
         extents[i, 1] = extent[1]
-        keys[i] = (
-            cluster << CLUSTER_BIT | np.float64(size).view(np.int64) >> 43 << SIZE_BIT | first + i
-        )
+        size_bits = np.float64(size).view(np.int64) >> 43
+        keys[i] = cluster << CLUSTER_BIT | size_bits << SIZE_BIT | first + i
 
 
 @kernel

@@ -10,7 +10,8 @@ from gknn.screens.cpu.int8.scan import Shortlists
 from gknn.screens.cpu.int8.tiles import CHEBYSHEV, EUCLIDEAN
 from gknn.screens.cpu.native import emit
 from gknn.screens.cpu.native.emit import Builder, Value
-from gknn.screens.cpu.native.language import F64_1D, I64_1D, Vector, emitted, inlined, kernel
+from gknn.screens.cpu.native.language import emitted, inlined, kernel
+from gknn.screens.cpu.native.types import F64_1D, I64_1D, Vector
 from gknn.screens.cpu.native.vectors import Lanes, Step, along
 from gknn.screens.cpu.rows import Operands, Rows, measure, reciprocal, with_values
 from gknn.screens.cpu.top_k import TopK, clear, farthest, offer, settle
@@ -53,7 +54,7 @@ def rank(
                 low = max(lows[i] - margins[q], 0.0) / stretch
                 total = low * low if norm == EUCLIDEAN else low
                 listed[last] = listed[i]
-                last += not grows or exact.distance_from(formula, total, width) * SURE <= kth
+                last += not grows or exact.distance_from(formula, total, width, 0.0) * SURE <= kth
             for i in range(first - ahead, last):
                 if i + ahead < last:
                     prefetch(rows.raw[listed[i + ahead]])
@@ -72,25 +73,18 @@ def rank(
 @inlined
 def _at_least(norm: int, formula: Formula, rows: Rows, row: int, query: Vector) -> float:
     """Return a little less than a distance, by summing in whatever order is fastest."""
-    total = with_values(_quick_total, rows, row, (norm, reciprocal(rows, row), query))
+    total = with_values(_quick_total, rows, row, (norm == EUCLIDEAN, reciprocal(rows, row), query))
     slack = UNIT_SURE if len(rows.lengths) else exact.LEAST_SAFE_DISTANCE
-    return exact.distance_from(formula, total, len(query)) * SURE - slack
-
-
-@inlined
-def _quick_total(values: Vector, norm: int, factor: float, query: Vector) -> float:
-    return _sum_of_gaps(values, len(query), norm == EUCLIDEAN, factor, query)
+    return exact.distance_from(formula, total, len(query), 0.0) * SURE - slack
 
 
 @emitted(float)
-def _sum_of_gaps(
-    b: Builder, values: Value, length: Value, squared: Value, factor: Value, query: Value
-) -> Value:
+def _quick_total(b: Builder, values: Value, squared: Value, factor: Value, query: Value) -> Value:
     def emit_sum(is_squared: int) -> Value:
         def add(step: Step, total: Lanes) -> tuple[Lanes]:
             gap = step.read(values).times_plus(factor, -step.read(query))
             return (gap.times_plus(gap, total) if is_squared else total + abs(gap),)
 
-        return along(b, length, add, 1)[0].sum()
+        return along(b, query.length, add, 1)[0].sum()
 
     return emit.switch(b, squared, (False, True), emit_sum)

@@ -2,17 +2,18 @@
 
 import numpy as np
 
+from gknn.core.elementary import WHOLE
 from gknn.screens.cpu.int8 import tiles as t
 from gknn.screens.cpu.int8.tiles import CHEBYSHEV, EUCLIDEAN, MANHATTAN, NORMS, codings
 from gknn.screens.cpu.native import emit
 from gknn.screens.cpu.native.emit import F64, Builder, Value
-from gknn.screens.cpu.native.language import Vector, emitted, helper, inlined
+from gknn.screens.cpu.native.language import emitted, helper, inlined
+from gknn.screens.cpu.native.types import Vector
 from gknn.screens.cpu.native.vectors import Lanes, Step, along
 from gknn.screens.cpu.rows import Extent, Rows, reciprocal, with_values
 
 PAD = 2.0**-20  # of a vector's size, added to its error: it outweighs all float64 rounding
 LEAST = 2.0**-480  # added to each error and step: it outweighs all that underflows
-WHOLE = 1.5 * 2.0**52  # adding this rounds a small float, and leaves the result in its lowest bits
 
 Grid = tuple[float, float, float]  # the step, the largest level, and the bias added to each level
 # The norms of the rounding error (squared, if Euclidean) and of what was clipped off, and the sums
@@ -39,23 +40,9 @@ def round_row(norm: int, rows: Rows, row: int, centre: Vector, grid: Grid, out: 
     return error, excess, total, squares
 
 
-@inlined
-def _round(
-    values: Vector, norm: int, factor: float, centre: Vector, grid: Grid, out: Vector
-) -> Rounding:
-    return _emit_round(values, len(values), norm, factor, centre, grid, out)
-
-
 @emitted(Rounding)
-def _emit_round(
-    b: Builder,
-    values: Value,
-    length: Value,
-    norm: Value,
-    factor: Value,
-    centre: Value,
-    grid: Value,
-    out: Value,
+def _round(
+    b: Builder, values: Value, norm: Value, factor: Value, centre: Value, grid: Value, out: Value
 ) -> Value:
     spacing, levels, bias = (b.extract_value(grid, i) for i in range(3))
     per_step, edge = b.fdiv(F64(1), spacing), b.fmul(levels, spacing)
@@ -77,7 +64,7 @@ def _emit_round(
                 error = error + abs(miss) if norm == MANHATTAN else error.larger(abs(miss))
             return error, excess, total + level, level.times_plus(level, squares)
 
-        error, excess, total, squares = along(b, length, add, 4)
+        error, excess, total, squares = along(b, values.length, add, 4)
         norms = [each.max() if norm == CHEBYSHEV else each.sum() for each in (error, excess)]
         return emit.pack(b, *norms, total.sum(), squares.sum())
 

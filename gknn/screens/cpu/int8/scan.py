@@ -10,7 +10,8 @@ from gknn.screens.cpu.int8.clusters import SKETCH, Clusters, mark_reached
 from gknn.screens.cpu.int8.codes import BLUR, Codes
 from gknn.screens.cpu.int8.rounding import PAD, encode_query, size_of
 from gknn.screens.cpu.int8.tiles import EUCLIDEAN, group_queries, tile_rows
-from gknn.screens.cpu.native.language import (
+from gknn.screens.cpu.native.language import helper, inlined, kernel, signed, specialised, unsigned
+from gknn.screens.cpu.native.types import (
     BOOL_2D,
     F64_1D,
     F64_2D,
@@ -22,12 +23,6 @@ from gknn.screens.cpu.native.language import (
     I64_1D,
     I64_2D,
     Vector,
-    helper,
-    inlined,
-    kernel,
-    signed,
-    specialised,
-    unsigned,
 )
 from gknn.screens.cpu.rows import subtract
 
@@ -57,10 +52,9 @@ class Shortlists(NamedTuple):
     guesses: F64_2D  # (m, capacity) distances that they are unlikely to exceed
 
     @classmethod
-    def empty(cls, radii: Vector, capacity: int) -> "Shortlists":
-        m = len(radii)
+    def empty(cls, m: int, capacity: int) -> "Shortlists":
         lists = np.empty((m, capacity), np.int32), np.empty((m, capacity)), np.empty((m, capacity))
-        return cls(radii, np.empty(m, np.int64), np.empty(m, np.int64), *lists)
+        return cls(np.empty(m), np.empty(m, np.int64), np.empty(m, np.int64), *lists)
 
 
 class Guessing(NamedTuple):
@@ -128,11 +122,8 @@ def scan(
         centre, (inner, outer) = clusters.centres[cluster], _shell(codes.tiles[first:last])
         n_encoded, reached = 0, encoded.reached[:, clusters.leaves[cluster]]
         for q in range(len(points)):
-            is_due = (
-                own_clusters[q] == cluster
-                if visit < n_zones
-                else reached[q] & (own_clusters[q] != cluster)
-            )
+            is_own = own_clusters[q] == cluster
+            is_due = is_own if visit < n_zones else reached[q] & (not is_own)
             if is_due and lists.radii[q] >= 0:
                 extent = subtract(points[q], 1.0, centre, 1.0, encoded.gaps)
                 if _touches(size_of(norm, extent), lists.radii[q], inner, outer):
@@ -145,10 +136,8 @@ def scan(
         if not n_encoded:
             continue
         # A pilot sweep of every so-many-th tile finds a radius that should hold k rows of all.
-        has_pilot = visit < n_zones and settings.pilot_k < settings.k and last - first >= 2 * stride
-        has_pilot &= (
-            zone == 0 or codes.zone_clusters[zone - 1] != cluster
-        )  # the lists are still empty
+        are_empty = visit < n_zones and (zone == 0 or codes.zone_clusters[zone - 1] != cluster)
+        has_pilot = are_empty and settings.pilot_k < settings.k and last - first >= 2 * stride
         for is_pilot in range(has_pilot, -1, -1):
             k, hop = (settings.pilot_k, stride) if is_pilot else (settings.k, 1)
             for start in range(first + hop // 2, last, run * hop):
@@ -177,7 +166,7 @@ def _sweep_for(
     lists: Shortlists,
 ) -> None:
     """Score a range of tiles, few enough to stay in the cache, against each group in turn."""
-    (start, stop, hop), steps = tiles, codes.words.shape[1]
+    start, stop, hop = tiles
     (inner, outer), sums, masks = _shell(codes.tiles[start:stop]), encoded.sums, encoded.masks
     if hop == 1 and n_encoded > 32:  # enough to pass a row in most of these lines
         prefetch(codes.indices[start:stop])
@@ -198,9 +187,7 @@ def _sweep_for(
             following = codes.tiles[min(tile + unsigned(hop), end - unsigned(1))]
             t.set_bars(norm, following, facts, next_bars)
             rows, terms = codes.words[tile], codes.terms[tile]
-            which = t.score_tile(
-                norm, n_in_group == 1, steps, rows, terms, words, bars, sums, masks
-            )
+            which = t.score_tile(norm, n_in_group == 1, rows, terms, words, bars, sums, masks)
             while which:
                 i, which = unsigned(lowest_bit(which)), which & (which - 1)
                 _collect(norm, codes, tile, encoded, unsigned(group), i, k, guessing, lists)
@@ -275,9 +262,8 @@ def _collect(
             low = larger(low, distance - error)
         at, row, guess = unsigned(count), codes.indices[tile, lane], distance
         if len(guessing.row_tails):
-            tails = (
-                guessing.query_tails[q] + guessing.row_tails[tile * unsigned(tile_rows()) + lane]
-            )
+            place = tile * unsigned(tile_rows()) + lane
+            tails = guessing.query_tails[q] + guessing.row_tails[place]
             guess = np.sqrt(distance * distance + guessing.settings.tail_share * tails)
         listed[at], lows[at], guesses[at] = row, low, guess + doubt
         count += (low <= radius) & (row >= 0)
@@ -292,12 +278,8 @@ def _collect(
 @helper
 def _review(lists: Shortlists, q: int, k: int) -> None:
     """Shrink a query's radius to about its k-th guess, and further if its list is still long."""
-    listed, lows, guesses, count = (
-        lists.indices[q],
-        lists.lows[q],
-        lists.guesses[q],
-        lists.counts[q],
-    )
+    listed, lows, guesses = lists.indices[q], lists.lows[q], lists.guesses[q]
+    count = lists.counts[q]
     if count < k:
         lists.review_at[q] = k
         return

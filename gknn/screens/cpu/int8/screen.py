@@ -71,6 +71,12 @@ class Coordinates(NamedTuple):
     tails: Array  # the squared length of what a projection left out
     slips: Array  # how much farther than they truly are these coordinates may put its rows
 
+    @classmethod
+    def of(cls, points: Array) -> "Coordinates":
+        """Return `points` as they are, in the first cluster for now."""
+        m = len(points)
+        return cls(points, np.zeros(m, np.int16), np.zeros(m), np.zeros(m))
+
 
 class Int8(Screen):
     """Keeps one byte for each value, beside the rows themselves."""
@@ -129,14 +135,12 @@ class Int8(Screen):
         seconds = len(self.points) * (self.width + 8) * 5e-12 / self.isa.pace + found.k * 2e-7
 
         for attempt in range(3):
-            if not (
-                settings := self._settings(attempt, m := len(waiting), found.k, limits, budget)
-            ):
+            m = len(waiting)
+            if not (settings := self._settings(attempt, m, found.k, limits, budget)):
                 break
             width = ENTRY_VALUES * settings.capacity + 6 * self.space.width
-            most = min(
-                budget.fitting_per_thread(width + len(self.clusters.nodes) / 4), 384, 0.2 / seconds
-            )
+            fitting = budget.fitting_per_thread(width + len(self.clusters.nodes) / 4)
+            most = min(fitting, 384, 0.2 / seconds)
             threads = worth_threads(m * seconds, budget.threads)
             batches = [waiting[batch] for batch in thread_slices(m, most, threads, group_queries())]
             run(partial(self._attempt, queries, located, settings, radii, found), batches, threads)
@@ -155,12 +159,9 @@ class Int8(Screen):
 
         def prepare(queries: Queries) -> Answer:
             formula = exact.formula_for(self.points, self.points)
-            located = Coordinates(queries.values, np.zeros(m, np.int16), np.zeros(m), np.zeros(m))
-            attempt, as_rows = (
-                self._prepare(located, Operands.of(formula, self.rows, queries), settings),
-                Rows.of(queries.values),
-            )
-            as_points = Points(queries.values, self.points.metric)
+            located = Coordinates.of(queries.values)
+            attempt = self._prepare(located, Operands.of(formula, self.rows, queries), settings)
+            as_rows, as_points = Rows.of(queries.values), Points(queries.values, self.points.metric)
 
             def answer(found: Neighbors) -> bool:
                 if len(self.clusters.centres) > 1:
@@ -195,9 +196,8 @@ class Int8(Screen):
     def _locate(self, queries: Points, budget: Budget) -> Coordinates:
         m = len(queries)
         learn_lengths(queries, budget)
-        located = Coordinates(
-            np.empty((m, self.width)), np.empty(m, np.int16), np.zeros(m), np.zeros(m)
-        )
+        located = Coordinates.of(np.empty((m, self.width)))
+        as_rows = Rows.of(located.points)
 
         def place(some: slice) -> None:
             points = self.space.queries(queries[some])
@@ -205,9 +205,7 @@ class Int8(Screen):
                 points, located.tails[some], lengths = self.axes.project(Rows.of(points), 1)
                 located.slips[some] = 2 * self.axes.slip * lengths + axes.UNDERFLOW
             located.points[some] = points
-            located.own_clusters[some] = clusters.locate(
-                self.clusters, Rows.of(located.points), some
-            )
+            located.own_clusters[some] = clusters.locate(self.clusters, as_rows, some)
 
         threads = worth_threads(m * self.space.width * 1e-9, budget.threads)
         run(place, budget.tiles(m, self.space.width), threads)
@@ -242,19 +240,15 @@ class Int8(Screen):
     ) -> Callable[[Array, Array, Neighbors], Array]:
         """Return `attempt(radii, indices, found)`, which gives the radii that it is sure of."""
         points, own_clusters, tails, slips = located
-        lists = scan.Shortlists.empty(np.empty(len(own_clusters)), settings.capacity)
-        encoded = scan.EncodedQueries.empty(
-            len(own_clusters), self.codes.words.shape[1], self.clusters
-        )
+        lists = scan.Shortlists.empty(len(points), settings.capacity)
+        encoded = scan.EncodedQueries.empty(len(points), self.codes.words.shape[1], self.clusters)
         margins = 2 * (slips + self.space.margin * self.stretch)
         guessing = scan.Guessing(settings, margins, tails, self.tails)
-        nearest = TopK.empty(1, settings.k)
+        nearest, searched = TopK.empty(1, settings.k), (self.norm, self.clusters, self.codes)
 
         def attempt(radii: Array, indices: Array, found: Neighbors) -> Array:
             lists.radii[:] = radii
-            scan.scan(
-                self.norm, self.clusters, self.codes, points, own_clusters, guessing, encoded, lists
-            )
+            scan.scan(*searched, points, own_clusters, guessing, encoded, lists)
             ranking.rank(self.norm, operands, lists, margins, self.stretch, nearest, indices, found)
             return lists.radii
 

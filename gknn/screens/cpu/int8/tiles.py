@@ -15,22 +15,7 @@ from llvmlite import ir
 
 from gknn.screens.cpu.native import emit
 from gknn.screens.cpu.native import isa as sets
-from gknn.screens.cpu.native.emit import (
-    F64,
-    I8,
-    I16,
-    I32,
-    I64,
-    Builder,
-    Value,
-    address,
-    as_bits,
-    call,
-    load,
-    pick,
-    splat,
-    store,
-)
+from gknn.screens.cpu.native.emit import F64, I8, I16, I32, I64, Builder, Value, call, load, splat
 from gknn.screens.cpu.native.isa import instruction_set
 from gknn.screens.cpu.native.language import constant, emitted
 
@@ -123,20 +108,20 @@ def set_bars(b: Builder, norm: Value, tile: Value, group: Value, out: Value) -> 
     reach = b.select(b.icmp_signed("==", norm, I64(EUCLIDEAN)), b.fmul(reach, reach), reach)
     bars = b.fsub(b.fmul(b.fsub(reach, b.fadd(base, floor)), b.fmul(factor, per_step)), bias)
     for sign, end in ((">", -(2.0**30)), ("<", 2.0**30)):  # beyond any sum
-        bars = pick(b, sign, bars, ir.VectorType(F64, n)([end] * n))
+        bars = emit.pick(b, sign, bars, ir.VectorType(F64, n)([end] * n))
     # Sums are whole, so rounding toward zero loses none that reaches its bar.
-    store(b, b.fptosi(bars, ir.VectorType(I32, n)), out, 0)
+    emit.store(b, b.fptosi(bars, ir.VectorType(I32, n)), out, 0)
 
 
-def _emit_tile(b: Builder, norm: int, steps: Value, pointers: tuple, n_queries: int) -> Value:
+def _emit_tile(b: Builder, norm: int, pointers: tuple, n_queries: int) -> Value:
     """Emit the body of `score_tile`, for the first `n_queries` queries of a group."""
     codes, terms, q_codes, negated_bars, out, masks = pointers
-    lanes = instruction_set().lanes
+    lanes, steps = instruction_set().lanes, codes.length
     vectors, zero = range(0, tile_rows(), lanes), ir.VectorType(I32, lanes)(None)
 
     def head_start(i: int) -> Value:
         # An atomic load is done anew each time, so the value need not wait in a register.
-        return splat(b, b.load_atomic(address(b, negated_bars, i), "monotonic", 4), lanes)
+        return splat(b, b.load_atomic(emit.address(b, negated_bars, i), "monotonic", 4), lanes)
 
     def first_sums(i: int) -> list[Value]:
         start = zero if norm == CHEBYSHEV else head_start(i)
@@ -147,8 +132,8 @@ def _emit_tile(b: Builder, norm: int, steps: Value, pointers: tuple, n_queries: 
     running = [[emit.variable(b, v) for v in first_sums(i)] for i in range(n_queries)]
     b.assume(b.icmp_signed(">", steps, I64(0)))
     with emit.loop(b, steps) as step:
-        xs = address(b, codes, b.mul(step, I64(tile_rows())))
-        qs = address(b, q_codes, b.mul(step, I64(group_queries())))
+        xs = emit.address(b, codes, b.mul(step, I64(tile_rows())))
+        qs = emit.address(b, q_codes, b.mul(step, I64(group_queries())))
         rows = [load(b, xs, v, lanes) for v in vectors]
         for i, query_sums in enumerate(running):
             query = splat(b, load(b, qs, i), lanes)
@@ -161,7 +146,7 @@ def _emit_tile(b: Builder, norm: int, steps: Value, pointers: tuple, n_queries: 
         leads = [[b.sub(head_start(i), _peak(b, v)) for v in row] for i, row in enumerate(leads)]
 
     def passed(vector: Value) -> Value:
-        return as_bits(b, b.icmp_signed(">=", vector, zero))
+        return emit.as_bits(b, b.icmp_signed(">=", vector, zero))
 
     def when_any(some: list[Value]) -> Any:
         return b.if_then(b.icmp_unsigned("!=", passed(reduce(b.and_, some)), I64(0)), likely=False)
@@ -172,15 +157,15 @@ def _emit_tile(b: Builder, norm: int, steps: Value, pointers: tuple, n_queries: 
             with when_any(row):
                 mask, start = I64(0), head_start(i)
                 for v, vector in zip(vectors, row, strict=True):
-                    store(b, b.sub(vector, start), out, i * tile_rows() + v)
+                    emit.store(b, b.sub(vector, start), out, i * tile_rows() + v)
                     mask = b.or_(mask, b.shl(passed(vector), I64(v)))
-                b.store(mask, address(b, masks, i))
+                b.store(mask, emit.address(b, masks, i))
                 b.store(b.or_(b.load(which), I64(1 << i)), which)
     return b.load(which)
 
 
 @emitted(int)
-def score_tile(b: Builder, norm: Value, is_lone: Value, steps: Value, *pointers: Value) -> Value:
+def score_tile(b: Builder, norm: Value, is_lone: Value, *pointers: Value) -> Value:
     """Score a tile against a group, and return a bit for each query that some row may be near.
 
     For those queries, write `sums[query, row]`, and a bit for each such row in `masks[query]`.
@@ -190,7 +175,7 @@ def score_tile(b: Builder, norm: Value, is_lone: Value, steps: Value, *pointers:
     n_queries = b.select(is_lone, I64(1), I64(group_queries()))
 
     def for_norm(norm: int) -> Value:
-        for_n_queries = partial(_emit_tile, b, norm, steps, pointers)
+        for_n_queries = partial(_emit_tile, b, norm, pointers)
         return emit.switch(b, n_queries, (1, group_queries()), for_n_queries)
 
     return emit.switch(b, norm, NORMS, for_norm)

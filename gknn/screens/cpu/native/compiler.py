@@ -53,7 +53,8 @@ def _translate(function: Callable[..., Any], *kinds: Any) -> Any:
     flags.nrt, flags.error_model = False, "numpy"  # nothing is allocated, and 1 / 0 is infinity
     flags.forceinline = is_inlined = language.HELPERS.get(function, False)
     contexts = cpu_target.typing_context, cpu_target.target_context
-    result = compile_extra(*contexts, function, kinds, None, flags, {}, library=_shared)
+    source = language.TWINS.get(function, function)
+    result = compile_extra(*contexts, source, kinds, None, flags, {}, library=_shared)
     if function in language.HELPERS and not is_inlined:
         _shared.get_function(result.fndesc.mangled_name).add_function_attribute("noinline")
     return result
@@ -115,7 +116,10 @@ def _type_emitter(returns: Any, _: Any, kinds: list[Any]) -> Any:
 def _lower_emitter(function: Any, context: Any, b: Builder, signature: Any, values: Any) -> Value:
     def handed_over(kind: Any, value: Value) -> Any:
         if isinstance(kind, types.Array):
-            return context.make_array(kind)(context, b, value).data
+            array = context.make_array(kind)(context, b, value)
+            pointer = array.data
+            pointer.length = b.extract_value(array.shape, 0)
+            return pointer
         if isinstance(kind, types.Function):
             return lambda *floats: _call(context, b, kind, [types.float64] * len(floats), floats)
         return value

@@ -6,7 +6,7 @@ what each function is, for `compiler`; so importing a kernel costs a user nothin
 
 from collections.abc import Callable, Iterable
 from functools import wraps
-from typing import Annotated, Any, NamedTuple, TypeVar, cast
+from typing import Any, NamedTuple, TypeVar, cast
 
 import numpy as np
 
@@ -14,26 +14,6 @@ from gknn.screens.cpu.native import library
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 T = TypeVar("T")
-
-# What a kernel takes from Python: these C-ordered arrays, int, float, bool, and tuples of them.
-F64_1D = Annotated[np.ndarray, np.float64, 1]
-F64_2D = Annotated[np.ndarray, np.float64, 2]
-F64_3D = Annotated[np.ndarray, np.float64, 3]
-F32_2D = Annotated[np.ndarray, np.float32, 2]
-F32_3D = Annotated[np.ndarray, np.float32, 3]
-I64_1D = Annotated[np.ndarray, np.int64, 1]
-I64_2D = Annotated[np.ndarray, np.int64, 2]
-I32_1D = Annotated[np.ndarray, np.int32, 1]
-I32_2D = Annotated[np.ndarray, np.int32, 2]
-I32_3D = Annotated[np.ndarray, np.int32, 3]
-I16_1D = Annotated[np.ndarray, np.int16, 1]
-I8_1D = Annotated[np.ndarray, np.int8, 1]
-U8_2D = Annotated[np.ndarray, np.uint8, 2]
-BOOL_1D = Annotated[np.ndarray, np.bool_, 1]
-BOOL_2D = Annotated[np.ndarray, np.bool_, 2]
-ReadOnly = Annotated[T, "read-only"]  # the kernel cannot write to it, so it may be a memory map
-
-Vector = np.ndarray  # of any dtype and shape, between functions that only kernels call
 
 # Casts for kernels. An unsigned index is faster, as it cannot count from the end.
 signed: Any = np.int64
@@ -49,6 +29,7 @@ class Switch(NamedTuple):
 
 KERNELS: dict[str, Callable[..., Any]] = {}  # by the name of their entry point
 HELPERS: dict[Callable[..., Any], bool] = {}  # whether each is always inlined
+TWINS: dict[Callable[..., Any], Callable[..., Any]] = {}  # to compile in place of some helpers
 CONSTANTS: list[Callable[[], Any]] = []
 EMITTERS: dict[Callable[..., Any], Any] = {}  # the type that each returns
 SWITCHES: dict[Callable[..., Any], Switch] = {}
@@ -91,7 +72,8 @@ def emitted(returns: Any = None) -> Callable[[Callable[..., Any]], Any]:
     """Let kernels call a function that writes LLVM's instructions itself; see `emit`.
 
     It is handed a builder and then the caller's arguments: integers as int64, floats as float64,
-    an array as a pointer to its data, and a function of floats as a way to emit a call of that.
+    an array as a pointer to its data that has its `length`, and a function of floats as a way to
+    emit a call of that.
     """
 
     def note(function: Callable[..., Any]) -> Callable[..., Any]:

@@ -20,6 +20,7 @@ SOURCES = (
     "screens/cpu/**/*.py",
     "screens/matmul.py",
     "screens/space.py",
+    "core/elementary.py",
     "core/formulas.py",
     "core/topk.py",
 )

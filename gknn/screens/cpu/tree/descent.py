@@ -8,23 +8,12 @@ from gknn.core.topk import Neighbors
 from gknn.screens.cpu import exact
 from gknn.screens.cpu.basics import lowest_bit, prefetch
 from gknn.screens.cpu.exact import SQUARES, Formula
-from gknn.screens.cpu.native.language import (
-    F64_1D,
-    F64_2D,
-    I64_1D,
-    ReadOnly,
-    Vector,
-    inlined,
-    kernel,
-    specialised,
-    unsigned,
-)
-from gknn.screens.cpu.rows import rescaled
+from gknn.screens.cpu.native.language import inlined, kernel, specialised, unsigned
+from gknn.screens.cpu.native.types import F64_1D, F64_2D, I64_1D, ReadOnly, Vector
+from gknn.screens.cpu.rows import rescaled, widest_gap
 from gknn.screens.cpu.top_k import TopK, clear, farthest, offer, settle
 from gknn.screens.cpu.tree.nodes import LANES, Nodes
 from gknn.screens.cpu.tree.totals import ANY, MOST_FEATURES, PLAIN_WIDTHS, to_box, to_rows
-
-SLACK = 1 + 2.0**-40
 
 
 class Batch(NamedTuple):
@@ -39,14 +28,16 @@ class Batch(NamedTuple):
 class Scratch(NamedTuple):
     """One thread's working arrays."""
 
+    nearest: TopK
     totals: F64_1D
     terms: F64_1D
     nodes: I64_1D  # a stack of those still to visit
     gaps: F64_1D  # and the totals to their boxes
 
     @classmethod
-    def empty(cls) -> "Scratch":
-        return cls(np.empty(LANES), np.empty(MOST_FEATURES), np.empty(64, np.int64), np.empty(64))
+    def empty(cls, k: int) -> "Scratch":
+        stack = np.empty(64, np.int64), np.empty(64)
+        return cls(TopK.empty(1, k), np.empty(LANES), np.empty(MOST_FEATURES), *stack)
 
 
 @kernel
@@ -65,27 +56,14 @@ def _child(nodes: Nodes, node: int, point: Vector) -> int:
     return 2 * node + (point[np.uint8(nodes.axes[at])] >= nodes.pivots[at])
 
 
-@inlined
-def _bound(formula: Formula, nearest: TopK, count: int, limit: float) -> float:
-    total = exact.ceiling(formula.ceiling, farthest(nearest, 0, count, limit), formula.p)
-    return total * SLACK + exact.LEAST_SAFE_TOTAL * formula.extreme
-
-
 @kernel
-def search(
-    formula: Formula,
-    nodes: Nodes,
-    batch: Batch,
-    scratch: Scratch,
-    nearest: TopK,
-    out: Neighbors,
-) -> None:
+def search(formula: Formula, nodes: Nodes, batch: Batch, scratch: Scratch, out: Neighbors) -> None:
     """Answer the queries of `batch`.
 
     Queries that are close need about the same radius, so each first tries a little more than
     the last few did. That margin adapts, until about one in sixteen has to try again.
     """
-    points, leaves, limits, order = batch
+    (points, leaves, limits, order), nearest = batch, scratch.nearest
     usual, margin = np.inf, 1.25
     plain_width = points.shape[1] if formula.totals[0] == SQUARES else ANY
     for turn in range(len(order)):
@@ -100,9 +78,7 @@ def search(
         while leaf < len(nodes.axes):
             leaf = _child(nodes, leaf, points[q])
         while True:
-            count = _search_one(
-                plain_width, formula, nodes, points[q], leaf, limit, scratch, nearest
-            )
+            count = _search_one(plain_width, formula, nodes, points[q], leaf, limit, scratch)
             kth = farthest(nearest, 0, count, limits[q])
             if kth <= limit:
                 break
@@ -120,32 +96,31 @@ def _search_from(
     leaf: int,
     limit: float,
     scratch: Scratch,
-    nearest: TopK,
 ) -> int:
     """Keep the nearest rows within `limit`, and return how many there are."""
     boxes, stride, totals = nodes.boxes, nodes.columns.shape[1], scratch.totals
-    one, n_leaves = unsigned(1), unsigned(len(nodes.axes))
+    one, n_leaves, nearest = unsigned(1), unsigned(len(nodes.axes)), scratch.nearest
     clear(nearest, 0)
     count, done = 0, unsigned(leaf)  # once the stack is empty, `done` is searched whole
-    bound = _bound(formula, nearest, count, limit)
+    bound = exact.total_within(formula, farthest(nearest, 0, count, limit))
     node, height = done, 0
     while node:
         if node >= n_leaves:
             last = nodes.spans[node, 1]
             for first in range(nodes.spans[node, 0], last, LANES):
-                mask = to_rows(
-                    plain_width, formula, query, nodes.columns[0, first:], stride, bound, totals
-                )
+                columns = nodes.columns[0, first:]
+                mask = to_rows(plain_width, formula, query, columns, stride, bound, totals)
                 mask &= (2 << min(last - first, LANES) - 1) - 1
                 while mask:
                     lane, mask = unsigned(lowest_bit(mask)), mask & (mask - 1)
-                    distance = exact.distance_from(formula, totals[lane], len(query))
+                    place, widest = unsigned(first) + lane, 0.0
+                    if plain_width == ANY and formula.n_totals > 1:
+                        widest = widest_gap(nodes.columns[:, place], query)
+                    distance = exact.distance_from(formula, totals[lane], len(query), widest)
                     if formula.extreme and totals[lane] < exact.LEAST_SAFE_TOTAL:
-                        values = nodes.columns[:, unsigned(first) + lane]
-                        distance = rescaled(values, query, scratch.terms)
-                    row = nodes.indices[unsigned(first) + lane]
-                    count = offer(nearest, 0, count, distance, row)
-                bound = _bound(formula, nearest, count, limit)
+                        distance = rescaled(nodes.columns[:, place], query, scratch.terms)
+                    count = offer(nearest, 0, count, distance, nodes.indices[place])
+                bound = exact.total_within(formula, farthest(nearest, 0, count, limit))
         else:
             left = node + node
             to_left = to_box(plain_width, formula, query, boxes[left])

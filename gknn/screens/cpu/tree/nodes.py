@@ -5,7 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from gknn.screens.cpu.basics import larger, next_after
-from gknn.screens.cpu.native.language import (
+from gknn.screens.cpu.native.language import helper, inlined, kernel, signed, unsigned
+from gknn.screens.cpu.native.types import (
     F64_1D,
     F64_2D,
     F64_3D,
@@ -14,11 +15,6 @@ from gknn.screens.cpu.native.language import (
     I32_2D,
     U8_2D,
     Vector,
-    helper,
-    inlined,
-    kernel,
-    signed,
-    unsigned,
 )
 from gknn.threads import run, slices
 

@@ -5,8 +5,8 @@ The bound
 A node is skipped if the point of its bounding box nearest to the query is too far. That point's
 total is worked out as any row's is, from gaps no wider than theirs, and rounding keeps order; so
 it is at most the total of any row inside. `Formula.ceiling` turns the k-th distance into a total,
-with `SLACK` for its rounding and for powers, which may not keep order in their last bit. Among
-extreme values, totals too small to trust are all within the bound.
+with `exact.SLACK` for its rounding and for powers, which may not keep order in their last bit.
+Among extreme values, totals too small to trust are all within the bound.
 """
 
 from functools import partial
@@ -21,7 +21,6 @@ from gknn.screens.base import Job, Screen, Work
 from gknn.screens.cpu import exact
 from gknn.screens.cpu.rows import Queries
 from gknn.screens.cpu.shortcut import Answer, Shortcut
-from gknn.screens.cpu.top_k import TopK
 from gknn.screens.cpu.tree import descent, nodes
 from gknn.screens.cpu.tree.totals import MOST_FEATURES
 from gknn.threads import run, slices, thread_slices, worth_threads
@@ -88,9 +87,7 @@ class Tree(Screen):
 
         def answer(some: slice) -> None:
             batch = descent.Batch(points, leaves, limits, order[some])
-            descent.search(
-                formula, self.nodes, batch, descent.Scratch.empty(), TopK.empty(1, k), found
-            )
+            descent.search(formula, self.nodes, batch, descent.Scratch.empty(k), found)
 
         seconds = _values_visited(Job(self.points, m, k, False, budget)) * 2e-10 + k * 3e-8
         threads = worth_threads(m * seconds, threads)
@@ -100,11 +97,9 @@ class Tree(Screen):
     def shortcut(self, m: int, k: int, budget: Budget) -> Shortcut:
         def prepare(queries: Queries) -> Answer:
             formula = exact.formula_for(self.points, self.points)
-            batch = descent.Batch(
-                queries.values, np.ones(m, np.int64), np.full(m, np.inf), np.arange(m)
-            )
-            scratch = descent.Scratch.empty(), TopK.empty(1, k)
-            search = partial(descent.search, formula, self.nodes, batch, *scratch)
+            roots, limits = np.ones(m, np.int64), np.full(m, np.inf)
+            batch = descent.Batch(queries.values, roots, limits, np.arange(m))
+            search = partial(descent.search, formula, self.nodes, batch, descent.Scratch.empty(k))
             return lambda found: not search(found)  # it hands nothing on
 
         return Shortcut(self.points, m, k, prepare)

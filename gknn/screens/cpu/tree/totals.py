@@ -2,12 +2,13 @@
 
 from typing import Any
 
-from gknn.core.formulas import squared_gap
+from gknn.core.formulas import gap_to_any_power, squared_gap, widest_gap
 from gknn.screens.cpu import exact
 from gknn.screens.cpu.exact import Formula
 from gknn.screens.cpu.native import emit
 from gknn.screens.cpu.native.emit import F64, I64, Builder, Value
-from gknn.screens.cpu.native.language import Vector, emitted, helper, inlined, one_of
+from gknn.screens.cpu.native.language import emitted, helper, inlined, one_of
+from gknn.screens.cpu.native.types import Vector
 from gknn.screens.cpu.tree.nodes import LANES
 
 MOST_FEATURES = 16
@@ -63,7 +64,15 @@ def _to_box(
     return emit.switch(b, width, WIDTHS, unrolled)
 
 
-def _for_total(term: Any, is_peak: bool) -> tuple[Any, Any]:
+@helper
+def _gap_to_any_power(a: float, b: float, p: float) -> float:
+    """This term is too long to copy for every feature of every width."""
+    return gap_to_any_power(a, b, p)
+
+
+def _for_total(term: Any) -> tuple[Any, Any]:
+    term, is_peak = _gap_to_any_power if term is gap_to_any_power else term, term is widest_gap
+
     @helper
     def for_rows(
         p: float, query: Vector, columns: Vector, stride: int, bound: float, out: Vector
@@ -77,7 +86,7 @@ def _for_total(term: Any, is_peak: bool) -> tuple[Any, Any]:
     return for_rows, for_box
 
 
-_FUNCTIONS = [_for_total(*total) for total in exact.TREE_TOTALS]
+_FUNCTIONS = list(map(_for_total, exact.TREE_TOTALS))
 _any_to_rows = one_of(function for function, _ in _FUNCTIONS)
 _any_to_box = one_of(function for _, function in _FUNCTIONS)
 

@@ -1,0 +1,80 @@
+"""gknn's own exp, powers and trigonometry, against `decimal` and the C library."""
+
+import math
+from decimal import Context, Decimal
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from gknn import Index
+from gknn.core import elementary
+
+RANDOM = np.random.default_rng(0)
+EXACTLY = Context(prec=50, Emin=-9999, Emax=9999)
+EVERY_SIZE = np.r_[2.0 ** RANDOM.uniform(-1074, 1023, 300), RANDOM.uniform(0, 4, 300)]
+
+
+def ulps(found, expected):
+    """The worst error, in units in the last place of the expected floats."""
+    expected = np.array(expected, float)
+    is_finite = np.isfinite(expected)
+    np.testing.assert_array_equal(found[~is_finite], expected[~is_finite])
+    found, expected = found[is_finite], expected[is_finite]
+    return (abs(found - expected) / np.spacing(abs(expected))).max()
+
+
+@pytest.fixture(autouse=True)
+def quietly():
+    with np.errstate(over="ignore", under="ignore"):
+        yield
+
+
+def test_exp():
+    x = np.r_[RANDOM.uniform(-760, 720, 500), RANDOM.normal(size=500)]
+    assert ulps(elementary.exp(x), [EXACTLY.exp(Decimal(each)) for each in x]) <= 1
+    ends = elementary.exp(np.array([-np.inf, -1e300, 0, 1e300, np.inf, np.nan]))
+    np.testing.assert_array_equal(ends, [0, 0, 1, np.inf, np.inf, np.nan])
+
+
+def test_ln():
+    assert ulps(elementary.ln(EVERY_SIZE), [EXACTLY.ln(Decimal(x)) for x in EVERY_SIZE]) <= 1
+    np.testing.assert_array_equal(elementary.ln(np.array([1, np.nan])), [0, np.nan])
+
+
+@pytest.mark.parametrize("p", [0.01, 0.3, 0.5, 1.0001, 2.5, 3, 5, 7.7])
+def test_powers_and_roots(p):
+    x = np.r_[EVERY_SIZE, EVERY_SIZE ** min(1 / p, p)]
+    powers = [EXACTLY.power(Decimal(each), Decimal(p)) for each in x]
+    assert ulps(elementary.power(x, p), powers) <= 2 + p
+    roots = [EXACTLY.exp(min(EXACTLY.ln(Decimal(each)) / Decimal(p), 999)) for each in x]
+    assert ulps(elementary.root(x, p), roots) <= 2 + 1 / p
+
+
+@pytest.mark.parametrize("p", [1e-320, 1e-30, 1e30, 1e308])
+def test_absurd_powers_give_their_limits(p):
+    x = np.array([0, 1e-300, 0.9, 1, 1.1, 1e300])
+    steep, flat = [0, 0, 0, 1, np.inf, np.inf], [0, 1, 1, 1, 1, 1]
+    np.testing.assert_allclose(elementary.power(x, p), steep if p > 1 else flat, rtol=3e-16)
+    np.testing.assert_allclose(elementary.root(x, p), flat if p > 1 else steep, rtol=3e-16)
+
+
+def test_trigonometry():
+    x = np.r_[
+        RANDOM.uniform(-7, 7, 2000), RANDOM.uniform(-6e6, 6e6, 500), np.arange(-8, 9) * np.pi / 4
+    ]
+    for found, oracle in zip(elementary.sin_and_cos(x), (math.sin, math.cos), strict=True):
+        assert ulps(found, list(map(oracle, x))) <= 2
+    sin, cos = elementary.sin_and_cos(EVERY_SIZE)
+    np.testing.assert_allclose(sin * sin + cos * cos, 1, rtol=1e-15)
+    x = np.r_[RANDOM.random(2000), 1 - RANDOM.random(500) ** 8, 0, 1e-300, 0.5, 1]
+    assert ulps(elementary.arcsin(x), list(map(math.asin, x))) <= 2
+
+
+@given(st.floats(0.01, 300), st.integers(0, 2**32))
+def test_a_pair_that_differs_in_one_feature_is_at_exactly_that_gap(p, seed):
+    random = np.random.default_rng(seed)
+    gaps = np.sort(np.r_[1:30, random.random(300), 10 ** random.uniform(-300, 140, 100)])
+    index = Index(np.c_[gaps, np.zeros(len(gaps))], "minkowski", p)
+    np.testing.assert_array_equal(index.search([[0, 0]], len(gaps))[0][0], gaps)
