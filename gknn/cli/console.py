@@ -5,13 +5,11 @@ import sys
 import time
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
 from gknn.progress import watching
-
-Fields = list[tuple[str, str]]
 
 
 def printable(text: str) -> str:
@@ -23,19 +21,29 @@ def aside(line: str) -> None:
     print(printable(line), file=sys.stderr)
 
 
-def show(args: Any, summary: Mapping[str, Any], lines: Iterable[str]) -> None:
-    """Print `summary` if the user asked for JSON, and else the report."""
-    if getattr(args, "json", False):
-        print(json.dumps(summary, allow_nan=False))
-    else:
-        print("\n".join(printable(line).rstrip() for line in lines))
+def show(lines: Iterable[str]) -> None:
+    print("\n".join(printable(line).rstrip() for line in lines))
 
 
-def fields(pairs: Iterable[tuple[str, str]]) -> list[str]:
-    """Return a line for each label and its text, with the texts aligned."""
-    pairs = list(pairs)
-    width = max([8, *(len(label) for label, _ in pairs)])
-    return [f"{label:<{width}}  {text}" for label, text in pairs]
+class Report:
+    """What a command found: labelled lines and any details for people, and `facts` for --json."""
+
+    def __init__(self) -> None:
+        self.labelled: list[tuple[str, str]] = []
+        self.details: list[str] = []
+        self.facts: dict[str, Any] = {}
+
+    def add(self, label: str, /, *texts: str, **facts: Any) -> None:
+        """Add a line for each of `texts`, and the facts that they tell."""
+        self.labelled += [(label, text) for text in texts]
+        self.facts |= facts
+
+    def show(self, as_json: bool = False) -> None:
+        if as_json:
+            print(json.dumps(self.facts, allow_nan=False))
+        else:
+            width = max([8, *(len(label) for label, _ in self.labelled)])
+            show([f"{label:<{width}}  {text}" for label, text in self.labelled] + self.details)
 
 
 def table(rows: Sequence[Sequence[object]], left: int = 1) -> list[str]:
@@ -57,12 +65,11 @@ class Work:
         self.answered: Counter[str] = Counter()
         self.seconds = 0.0
 
-    def describe(self, backend: str) -> tuple[dict[str, Any], tuple[str, str]]:
-        """Say how the search went, for JSON and for people."""
+    def describe(self, report: Report, backend: str) -> None:
+        """Say how the search went."""
         screen = max(self.answered, key=self.answered.__getitem__, default=None)
-        summary = {"backend": backend, "screen": screen, "seconds": self.seconds}
         text = f"{backend} backend, {screen or 'no'} screen, {self.seconds:.2f} s"
-        return summary, ("Search", text)
+        report.add("Search", text, backend=backend, screen=screen, seconds=self.seconds)
 
 
 @contextmanager

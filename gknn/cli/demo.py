@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 import gknn
-from gknn.cli.console import show, table
+from gknn.cli.console import Report, show, table
 from gknn.cli.evaluate import evaluate
 from gknn.cli.parser import build_parser
 from gknn.cli.pictures import check_picture, save_picture
@@ -21,8 +21,10 @@ QUERY, K, POINTS_PER_BOX = (10, 10), 4, 10
 
 def run(args: Namespace) -> None:
     check_picture(args.plot)
-    show(args, {}, _classroom(args))
-    show(args, {}, _digits(args))
+    show(_classroom(args))
+    show(["", "2. Handwritten digits, 8 x 8 pixels each (E. Alpaydin and C. Kaynak, UCI)", ""])
+    _digits(args).show()
+    show(["", "Try your own table next: gknn evaluate FILE"])
 
 
 def classroom_points(seed: int) -> tuple[np.ndarray, np.ndarray]:
@@ -62,7 +64,7 @@ def _classroom(args: Namespace) -> list[str]:
     return lines
 
 
-def _digits(args: Namespace) -> list[str]:
+def _digits(args: Namespace) -> Report:
     from sklearn.datasets import load_digits
 
     rows = np.column_stack(load_digits(return_X_y=True))
@@ -70,12 +72,4 @@ def _digits(args: Namespace) -> list[str]:
     options = build_parser().parse_args(["evaluate", digits.source, "--backend", args.backend])
     labelled = Labelled(digits, digits, digits.width - 1, inside=True)
     data = prepare(labelled, Choices(), hold_out=(options.test_size, args.seed))
-    data = replace(data, columns=replace(data.columns, label="the digit"))
-    return [
-        "",
-        "2. Handwritten digits, 8 x 8 pixels each (E. Alpaydin and C. Kaynak, UCI)",
-        "",
-        *evaluate(options, data)[1],
-        "",
-        "Try your own table next: gknn evaluate FILE",
-    ]
+    return evaluate(options, replace(data, columns=replace(data.columns, label="the digit")))

@@ -4,11 +4,10 @@ import os
 from argparse import Namespace
 from dataclasses import fields
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
-from gknn.cli.console import Fields
+from gknn.cli.console import Report
 from gknn.tables.dataset import Dataset
 from gknn.tables.labels import Labelled, read_labelled
 from gknn.tables.readers import split_name
@@ -41,41 +40,28 @@ def check_output(output: str | None, *inputs: str | None) -> None:
             raise ValueError(f"{output} is an input of this command. Write to another file.")
 
 
-def describe(data: Dataset) -> tuple[dict[str, Any], Fields]:
-    """Say what was read, for JSON and for people."""
-    splits = [data.train] if data.test is None else [data.train, data.test]
-    y = np.concatenate([split.y for split in splits])
-    names = [feature.name for feature in data.columns.features]
-    rows = counted(len(y), "row")
+def describe(data: Dataset) -> Report:
+    """Start a report with what was read."""
+    y, columns = data.train.y, data.columns
+    shares = ""
     if data.test is not None:
-        rows += f": {len(data.train.y):,} to train on and {len(data.test.y):,} to test"
+        shares = f": {len(y):,} to train on and {len(data.test.y):,} to test"
+        y = np.concatenate([y, data.test.y])
     if data.classes is None:
         values = f"numbers from {y.min():g} to {y.max():g}"
     else:
         sizes = [f"{name} ({n:,})" for name, n in zip(data.classes, np.bincount(y), strict=True)]
         values = f"{counted(len(sizes), 'class')}: {listing(sizes)}"
-    unnamed = not data.columns.named
-    features = (
-        f"columns {_ranges([f.position + 1 for f in data.columns.features])}"
-        if unnamed
-        else listing(names)
-    )
-    summary = {
-        "n_rows": len(y),
-        "n_train": len(data.train.y),
-        "n_features": len(names),
-        "n_encoded": data.train.X.shape[1],
-        "features": names,
-        "label": data.columns.label,
-        "classes": data.classes,
-        "notes": data.notes,
-    }
-    return summary, [
-        ("Data", f"{data.source}, {rows}"),
-        ("Label", f"{data.columns.label}, {values}"),
-        ("Features", f"{len(names):,}: {features}"),
-        *(("Note", note) for note in data.notes),
-    ]
+    names = [feature.name for feature in columns.features]
+    numbers = [feature.position + 1 for feature in columns.features]
+    features = listing(names) if columns.named else f"columns {_ranges(numbers)}"
+    report, (n_train, n_encoded) = Report(), data.train.X.shape
+    report.add("Data", f"{data.source}, {counted(len(y), 'row')}{shares}")
+    report.facts |= {"n_rows": len(y), "n_train": n_train, "n_encoded": n_encoded}
+    report.add("Label", f"{columns.label}, {values}", label=columns.label, classes=data.classes)
+    report.add("Features", f"{len(names):,}: {features}", n_features=len(names), features=names)
+    report.add("Note", *data.notes, notes=data.notes)
+    return report
 
 
 def _ranges(numbers: list[int]) -> str:

@@ -5,7 +5,6 @@ from argparse import Namespace
 import numpy as np
 
 from gknn.cli import files, training
-from gknn.cli.console import fields, show
 from gknn.model.state import pack
 from gknn.tables.dataset import prepare
 
@@ -21,7 +20,7 @@ def run(args: Namespace) -> None:
     if data.columns.named:
         contents.arrays |= pack("feature_names", np.array(data.columns.encoded_names, object))
     contents.write(args.output)
-    read, what_was_read = files.describe(data)
-    settings, model_line = training.describe(args, data, k)
-    report = fields([*what_was_read, model_line, ("Saved", args.output)])
-    show(args, {**settings, **read, "model": args.output}, report)
+    report = files.describe(data)
+    training.describe(report, args, data, k)
+    report.add("Saved", args.output, model=args.output)
+    report.show(args.json)

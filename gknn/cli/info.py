@@ -5,7 +5,7 @@ from argparse import Namespace
 from typing import Any
 
 from gknn import __version__, backends
-from gknn.cli.console import aside, fields, show
+from gknn.cli.console import Report, aside
 from gknn.screens.cpu.native import library
 from gknn.screens.cpu.native.isa import instruction_set
 from gknn.threads import thread_count
@@ -22,11 +22,15 @@ def run(args: Namespace) -> int:
         "kernels": f"not in use, since {reason}" if reason else "loaded",
         **backends.describe(),
     }
+    report = Report()
+    report.labelled, report.facts = list(facts.items()), dict(facts)
     if not args.json:
-        show(args, {}, fields(facts.items()))
-    checks = _check(args) if args.check else []
+        report.show()
+    checks = []
+    if args.check:
+        checks = report.facts["checks"] = _check(args)
     if args.json:
-        show(args, facts | ({"checks": checks} if args.check else {}), [])
+        report.show(as_json=True)
     if wrong := sum(not check["agreed"] for check in checks):
         aside(f"gknn: error: {wrong} of {len(checks)} checks differ from the reference.")
     elif checks and not args.json:
@@ -40,8 +44,7 @@ def _check(args: Namespace) -> list[dict[str, Any]]:
 
     results = []
     for one in check.run():
-        names = ("backend", "screen", "case", "seconds")
-        results.append({name: getattr(one, name) for name in names} | {"agreed": bool(one.agreed)})
+        results.append(one._asdict() | {"agreed": bool(one.agreed)})
         if not args.json:
             verdict = "agrees " if one.agreed else "DIFFERS"
             took = f"{one.seconds * 1e3:7.1f} ms"

@@ -3,53 +3,41 @@
 import argparse
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, NoReturn
 
 from gknn import __version__
 from gknn.cli.console import aside
 
-_EXAMPLES = {
-    "gknn": """
-        gknn demo
-        gknn evaluate flowers.csv
-        gknn fit flowers.csv -k auto -o flowers.gknn
-        gknn predict flowers.gknn new.csv -o predictions.csv
-    """,
-    "demo": """
-        gknn demo --plot demo.png
-    """,
-    "evaluate": """
-        gknn evaluate flowers.csv
-        gknn evaluate patients.xlsx --label diagnosis --drop name -k auto
-        gknn evaluate houses.csv --label price --regress
-        gknn evaluate train.npy --labels y.npy --test test.npy --test-labels test-y.npy
-    """,
-    "tune": """
-        gknn tune flowers.csv
-        gknn tune flowers.csv --max-k 50 --plot k.png
-    """,
-    "fit": """
-        gknn fit flowers.csv -k auto -o flowers.gknn
-        gknn fit houses.csv --label price --regress -o houses.gknn
-    """,
-    "predict": """
-        gknn predict flowers.gknn new.csv
-        gknn predict flowers.gknn new.csv --proba --neighbors -o predictions.parquet
-    """,
-    "plot": """
-        gknn plot flowers.csv -o pairs.png
-        gknn plot flowers.csv --query 6.0 2.9 4.9 1.6 -o query.png
-        gknn plot flowers.csv --regions --features 3 4 -o regions.png
-    """,
-    "info": """
-        gknn info --check
-    """,
-}
+_FIRST_STEPS = """
+  gknn demo
+  gknn evaluate flowers.csv
+  gknn fit flowers.csv -k auto -o flowers.gknn
+  gknn predict flowers.gknn new.csv -o predictions.csv"""
+# Each command's help ends with its own.
+_EXAMPLES = [
+    "gknn demo --plot demo.png",
+    "gknn evaluate flowers.csv",
+    "gknn evaluate patients.xlsx --label diagnosis --drop name -k auto",
+    "gknn evaluate houses.csv --label price --regress",
+    "gknn evaluate train.npy --labels y.npy --test test.npy --test-labels test-y.npy",
+    "gknn tune flowers.csv",
+    "gknn tune flowers.csv --max-k 50 --plot k.png",
+    "gknn fit flowers.csv -k auto -o flowers.gknn",
+    "gknn fit houses.csv --label price --regress -o houses.gknn",
+    "gknn predict flowers.gknn new.csv",
+    "gknn predict flowers.gknn new.csv --proba --neighbors -o predictions.parquet",
+    "gknn plot flowers.csv -o pairs.png",
+    "gknn plot flowers.csv --query 6.0 2.9 4.9 1.6 -o query.png",
+    "gknn plot flowers.csv --regions --features 3 4 -o regions.png",
+    "gknn info --check",
+]
+_COLUMNS: dict[str, Any] = {"nargs": "+", "action": "extend", "default": [], "metavar": "COLUMN"}
 
 
 class _Parser(argparse.ArgumentParser):
-    def __init__(self, *args: Any, **options: Any) -> None:
-        super().__init__(*args, **options)
+    def __init__(self, **options: Any) -> None:
+        super().__init__(formatter_class=argparse.RawDescriptionHelpFormatter, **options)
         # Left to itself, argparse may take values such as -1,2,3 and -1e-3 for options. It has no
         # public setting for that, so a test fails if this name changes.
         self._negative_number_matcher = re.compile(r"-\.?\d")
@@ -60,102 +48,58 @@ class _Parser(argparse.ArgumentParser):
 
 
 def build_parser() -> argparse.ArgumentParser:
-    parser = _Parser(
-        "gknn", **_help("gknn", "Exact k-nearest neighbours, from a file to predictions.")
-    )
+    about = "Exact k-nearest neighbours, from a file to predictions."
+    parser = _Parser(prog="gknn", description=about, epilog=f"examples:{_FIRST_STEPS}")
     parser.add_argument("--version", action="version", version=f"gknn {__version__}")
     commands = parser.add_subparsers(dest="command", metavar="COMMAND", title="commands")
 
-    def command(name: str, summary: str, *groups: Callable[[Any], None]) -> argparse.ArgumentParser:
-        sentence = f"{summary[0].upper()}{summary[1:]}."
-        sub = commands.add_parser(name, help=summary, **_help(name, sentence))
+    def command(name: str, summary: str, *groups: Callable[[Any], Any]) -> argparse.ArgumentParser:
+        about = f"{summary[0].upper()}{summary[1:]}."
+        examples = [line for line in _EXAMPLES if line.split()[1] == name]
+        epilog = "\n  ".join(["examples:", *examples])
+        sub = commands.add_parser(name, help=summary, description=about, epilog=epilog)
         for add_group in groups:
             add_group(sub)
         return sub
 
-    demo = command("demo", "see it work, with no file", _backend)
-    demo.add_argument("--plot", metavar="FILE", help="draw the classroom example")
-    demo.add_argument("--seed", type=_whole(0), default=0, metavar="N", help="of the points (0)")
+    add = command("demo", "see it work, with no file", _backend).add_argument
+    add("--plot", metavar="FILE", help="draw the classroom example")
+    add("--seed", type=_whole(0), default=0, metavar="N", help="of the points (0)")
 
-    evaluate = command(
-        "evaluate", "score a model on rows it has not seen", _data, _json, _model, _k
-    )
-    testing = evaluate.add_argument_group("test rows")
-    either = testing.add_mutually_exclusive_group()
-    either.add_argument(
-        "--test", metavar="FILE", help="test on this file, and train on all of DATA"
-    )
-    either.add_argument(
-        "--test-size",
-        type=_fraction,
-        default=0.1,
-        metavar="SHARE",
-        help="or hold out this share of DATA (0.1)",
-    )
-    testing.add_argument("--test-labels", metavar="FILE", help="the labels of --test, if apart")
-    testing.add_argument("--seed", type=_whole(0), default=0, metavar="N", help="of the split (0)")
+    command("evaluate", "score a model on rows it has not seen", _data, _json, _model_and_k, _test)
 
     tune = command("tune", "find the best k, by leaving out each row in turn", _data, _json, _model)
     tune.add_argument("--max-k", type=_whole(1), metavar="K", help="the largest k to try (30)")
     tune.add_argument("--plot", metavar="FILE", help="draw the score against k")
 
-    fit = command("fit", "train on every row, and save the model", _data, _json, _model, _k)
+    fit = command("fit", "train on every row, and save the model", _data, _json, _model_and_k)
     fit.add_argument("-o", "--output", required=True, metavar="MODEL", help="the file to write")
 
     predict = command("predict", "label new rows with a saved model", _json, _backend, _text)
-    predict.add_argument("model", metavar="MODEL", help="a file from gknn fit or gknn.save")
-    predict.add_argument("queries", metavar="QUERIES", help="a table or array; - is standard input")
-    predict.add_argument(
-        "-o",
-        "--output",
-        metavar="FILE",
-        help=".csv, .tsv, .csv.gz or .parquet (CSV on standard output)",
-    )
-    predict.add_argument("--id", metavar="COLUMN", help="copy this column (the id, if any)")
-    predict.add_argument("--proba", action="store_true", help="add each class's share of the vote")
-    predict.add_argument(
-        "--neighbors", action="store_true", help="add the rows that voted, and their distances"
-    )
-    predict.add_argument(
-        "--plain", action="store_true", help="put no apostrophe before text such as +ve or =1"
-    )
+    add, formats = predict.add_argument, ".csv, .tsv, .csv.gz or .parquet"
+    add("model", metavar="MODEL", help="a file from gknn fit or gknn.save")
+    add("queries", metavar="QUERIES", help="a table or array; - is standard input")
+    add("-o", "--output", metavar="FILE", help=f"{formats} (CSV on standard output)")
+    add("--id", metavar="COLUMN", help="copy this column (the id, if any)")
+    add("--proba", action="store_true", help="add each class's share of the vote")
+    add("--neighbors", action="store_true", help="add the rows that voted, and their distances")
+    add("--plain", action="store_true", help="put no apostrophe before text such as +ve or =1")
 
-    plot = command("plot", "draw pairs of features, a query, or regions", _data, _model, _k)
+    plot = command("plot", "draw pairs of features, a query, or regions", _data, _model_and_k)
     plot.add_argument("-o", "--output", required=True, metavar="FILE", help=".png, .svg or .pdf")
-    picture = plot.add_mutually_exclusive_group()
-    picture.add_argument(
-        "--query", nargs="+", metavar="VALUE", help="circle the neighbours of this point"
-    )
-    picture.add_argument(
-        "--regions", action="store_true", help="colour the plane of two features by prediction"
-    )
+    either = plot.add_mutually_exclusive_group().add_argument
+    either("--query", nargs="+", metavar="VALUE", help="circle the neighbours of this point")
+    either("--regions", action="store_true", help="colour the plane of two features by prediction")
     plot.add_argument("--features", **_COLUMNS, help="use only these columns")
 
-    info = command("info", "show the backends, devices and instruction set", _json)
-    info.add_argument(
-        "--check", action="store_true", help="compare every screen with the reference"
-    )
+    add = command("info", "show the backends, devices and instruction set", _json).add_argument
+    add("--check", action="store_true", help="compare every screen with the reference")
     return parser
 
 
-_COLUMNS: dict[str, Any] = {"nargs": "+", "action": "extend", "default": [], "metavar": "COLUMN"}
-
-
-def _help(name: str, description: str) -> dict[str, Any]:
-    examples = [f"  {line.strip()}" for line in _EXAMPLES[name].strip().splitlines()]
-    return {
-        "description": description,
-        "epilog": "\n".join(["examples:", *examples]),
-        "formatter_class": argparse.RawDescriptionHelpFormatter,
-    }
-
-
 def _data(parser: Any) -> None:
-    parser.add_argument(
-        "data",
-        metavar="DATA",
-        help="delimited text, Excel, Parquet, JSON Lines, ARFF, LIBSVM or an array",
-    )
+    formats = "delimited text, Excel, Parquet, JSON Lines, ARFF, LIBSVM or an array"
+    parser.add_argument("data", metavar="DATA", help=formats)
     add = parser.add_argument_group("columns (by name, or by number from 1)").add_argument
     add("--label", metavar="COLUMN", help="what to predict (label or target, else the last)")
     add("--labels", metavar="FILE", help="take the labels from another file")
@@ -181,39 +125,37 @@ def _text(parser: Any) -> None:
     add("--keep-totals", action="store_true", help="a last row that starts with Total is data")
 
 
-def _model(parser: Any) -> None:
-    parser.model = parser.add_argument_group("model")
-    add = parser.model.add_argument
-    add(
-        "--metric",
-        type=str.lower,
-        default="euclidean",
-        help="such as manhattan or cosine (euclidean)",
-    )
+def _model(parser: Any) -> Any:
+    group = parser.add_argument_group("model")
+    add, metrics = group.add_argument, "such as manhattan or cosine (euclidean)"
+    add("--metric", type=str.lower, default="euclidean", help=metrics)
     add("--weights", **_one_of("uniform", "distance"), help="of the neighbours' votes (uniform)")
-    add(
-        "--tie-break",
-        **_one_of("label", "nearest"),
-        help="the first class, or the nearest, wins a tied vote (label)",
-    )
-    add(
-        "--scale",
-        **_one_of("auto", "none", "minmax", "zscore", "sigmoid"),
-        help="auto is minmax for tables, unless it would distort the metric (auto)",
-    )
-    _backend(parser.model)
+    ties = "the first class, or the nearest, wins a tied vote (label)"
+    add("--tie-break", **_one_of("label", "nearest"), help=ties)
+    scales = "auto is minmax for tables, unless it would distort the metric (auto)"
+    add("--scale", **_one_of("auto", "none", "minmax", "zscore", "sigmoid"), help=scales)
+    _backend(group)
+    return group
 
 
-def _k(parser: Any) -> None:
-    parser.model.add_argument(
-        "-k", type=_count_or_auto, default=5, help="how many neighbours vote, or auto (5)"
-    )
+def _model_and_k(parser: Any) -> None:
+    add = _model(parser).add_argument
+    add("-k", type=_count_or_auto, default=5, help="how many neighbours vote, or auto (5)")
+
+
+def _test(parser: Any) -> None:
+    group = parser.add_argument_group("test rows")
+    add, either = group.add_argument, group.add_mutually_exclusive_group().add_argument
+    either("--test", metavar="FILE", help="test on this file, and train on all of DATA")
+    share = "or hold out this share of DATA (0.1)"
+    either("--test-size", type=_fraction, default=0.1, metavar="SHARE", help=share)
+    add("--test-labels", metavar="FILE", help="the labels of --test, if apart")
+    add("--seed", type=_whole(0), default=0, metavar="N", help="of the split (0)")
 
 
 def _backend(parser: Any) -> None:
-    parser.add_argument(
-        "--backend", **_one_of("auto", "numpy", "cupy"), help="auto takes a working GPU (auto)"
-    )
+    backends = _one_of("auto", "numpy", "cupy")
+    parser.add_argument("--backend", **backends, help="auto takes a working GPU (auto)")
 
 
 def _json(parser: Any) -> None:
@@ -239,12 +181,8 @@ def _count_or_auto(text: str) -> int | None:
 
 
 def _fraction(text: str) -> float:
-    try:
+    with suppress(ValueError):
         fraction = float(text.removesuffix("%")) / (100 if text.endswith("%") else 1)
-    except ValueError:
-        fraction = 0
-    if not 0 < fraction < 1:
-        raise argparse.ArgumentTypeError(
-            f"takes a share between 0 and 1, such as 0.2, not {text!r}"
-        )
-    return fraction
+        if 0 < fraction < 1:
+            return fraction
+    raise argparse.ArgumentTypeError(f"takes a share between 0 and 1, such as 0.2, not {text!r}")

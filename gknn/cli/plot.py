@@ -11,7 +11,6 @@ import pyarrow as pa
 
 import gknn
 from gknn.cli import files, training
-from gknn.cli.console import fields, show
 from gknn.cli.pictures import check_picture, save_picture
 from gknn.tables.columns import Columns, tally_notes
 from gknn.tables.dataset import Dataset, prepare
@@ -27,7 +26,7 @@ def run(args: Namespace) -> None:
         raise ValueError(
             "--query and --regions draw votes for classes, but the label is a number to predict."
         )
-    _, report = files.describe(data)
+    report = files.describe(data)
     X, names = data.train.X, data.columns.encoded_names
     y, classes = _ranges(data.train.y) if data.classes is None else (data.train.y, data.classes)
     words: dict[str, Any] = {"names": names, "class_names": classes}
@@ -39,19 +38,22 @@ def run(args: Namespace) -> None:
             )
         k = training.choose_k(args, data)
         model = training.contents(args, data, k).build(args.backend)
-        report.append(training.describe(args, data, k)[1])
+        training.describe(report, args, data, k)
     if args.regions:
         ax = gknn.plot.regions(model, X, y, **words)
     elif args.query:
-        query, notes = _query(args.query, data.columns, args.decimal)
+        tally: Counter = Counter()
+        query = _query(args.query, data.columns, args.decimal, tally)
         ax = gknn.plot.neighbors(model, X, y, query, features=_numeric(data), **words)
-        report += [*(("Note", note) for note in notes), ("Query", ax.get_title())]
+        report.add("Note", *tally_notes(tally))
+        report.add("Query", ax.get_title())
     else:
         most = max(6, len(args.features))
         ax = gknn.plot.pairs(X, y, features=_numeric(data), most=most, **words)[0, 0]
-    report += [("Picture", note) for note in gknn.plot.notes(ax)]
+    report.add("Picture", *gknn.plot.notes(ax))
     save_picture(ax, args.output)
-    show(args, {}, fields([*report, ("Saved", args.output)]))
+    report.add("Saved", args.output)
+    report.show()
 
 
 def _numeric(data: Dataset) -> list[int] | None:
@@ -68,9 +70,7 @@ def _ranges(values: np.ndarray) -> tuple[np.ndarray, list[str]]:
     return codes, [names[code] for code in np.unique(codes)]
 
 
-def _query(
-    values: list[str], columns: Columns, decimal: str | None
-) -> tuple[np.ndarray, list[str]]:
+def _query(values: list[str], columns: Columns, decimal: str | None, tally: Counter) -> np.ndarray:
     values = values[0].split(",") if len(values) == 1 else [v.rstrip(",") for v in values]
     names = tuple(feature.name for feature in columns.features)
     if len(values) != len(names):
@@ -78,9 +78,6 @@ def _query(
             f"--query has {counted(len(values), 'value')}, but needs one for each of "
             f"{counted(len(names), 'feature')}: {listing(names)}."
         )
-    row = Table(
-        "--query", pa.table([[value] for value in values], names), np.array([1]), names, decimal
-    )
-    tally: Counter = Counter()
-    query = columns.encode(blanked(row, columns.missing), range(len(names)), tally)
-    return query, tally_notes(tally)
+    cells = pa.table([[value] for value in values], names)
+    row = blanked(Table("--query", cells, np.array([1]), names, decimal), columns.missing)
+    return columns.encode(row, range(len(names)), tally)

@@ -15,7 +15,7 @@ import pyarrow as pa
 from gknn import backends
 from gknn.backends import to_host
 from gknn.cli import files
-from gknn.cli.console import aside, fields, printable, show, working
+from gknn.cli.console import Report, aside, printable, working
 from gknn.core.topk import Neighbors
 from gknn.model.classification import Classification
 from gknn.model.files import ModelFile
@@ -23,7 +23,7 @@ from gknn.tables.columns import Columns, Feature, tally_notes
 from gknn.tables.header import distinct_names
 from gknn.tables.queries import read_queries
 from gknn.tables.table import counted
-from gknn.tables.writers import Sink, write_csv, write_file
+from gknn.tables.writers import write_csv, write_file
 from gknn.threads import slices
 
 _MOST_VALUES = 1 << 22  # of features and results, for one batch
@@ -33,9 +33,7 @@ Column = tuple[str, Any]
 def run(args: Namespace) -> None:
     output = None if args.output == "-" else args.output
     if args.json and output is None:
-        raise ValueError(
-            "--json takes standard output, so name a file for the predictions with -o."
-        )
+        raise ValueError("--json takes standard output, so name the predictions' file with -o.")
     files.check_output(output, args.model, args.queries)
     job = _Job(args)
     on_terminal = output is None and sys.stdout.isatty()
@@ -43,8 +41,8 @@ def run(args: Namespace) -> None:
         if output is not None:
             n_guarded = write_file(job.results(), output, plain=args.plain)
         else:
-            stream: Sink = _Terminal() if on_terminal else sys.stdout.buffer
-            n_guarded = write_csv(job.results(), stream, plain=args.plain)
+            write = _to_terminal if on_terminal else sys.stdout.buffer.write
+            n_guarded = write_csv(job.results(), write, plain=args.plain)
     notes = job.notes + tally_notes(job.tally)
     if n_guarded:
         notes.append(
@@ -55,22 +53,17 @@ def run(args: Namespace) -> None:
         for note in notes:
             aside(f"gknn: note: {note}")
         return
-    search, search_line = work.describe(backends.select(args.backend).name)
-    summary = {"n_rows": job.n_rows, "output": output, "notes": notes, **search}
-    report = [
-        ("Queries", f"{args.queries}, {counted(job.n_rows, 'row')}"),
-        *(("Note", note) for note in notes),
-        search_line,
-        ("Saved", output),
-    ]
-    show(args, summary, fields(report))
+    report = Report()
+    report.add("Queries", f"{args.queries}, {counted(job.n_rows, 'row')}", n_rows=job.n_rows)
+    report.add("Note", *notes, notes=notes)
+    work.describe(report, backends.select(args.backend).name)
+    report.add("Saved", output, output=output)
+    report.show(args.json)
 
 
-class _Terminal:
-    """Takes CSV, and shows it without any control character that is in a label or an id."""
-
-    def write(self, data: Any, /) -> int:
-        return sys.stdout.write("\n".join(map(printable, bytes(data).decode().split("\n"))))
+def _to_terminal(csv: Any, /) -> int:
+    """Show some bytes of CSV, without any control character that is in a label or an id."""
+    return sys.stdout.write("\n".join(map(printable, bytes(csv).decode().split("\n"))))
 
 
 class _Job:

@@ -1,13 +1,12 @@
 """From the options to a fitted model."""
 
 from argparse import Namespace
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from gknn.backends import to_host
-from gknn.cli.console import working
+from gknn.cli.console import Report, working
 from gknn.core.metrics import ALIASES, METRICS
 from gknn.model.classification import Classification
 from gknn.model.files import ModelFile
@@ -26,23 +25,8 @@ _SCALED_METRICS = {
 # The estimators' parameters that have no option. A model file lists them too.
 _DEFAULTS = {"algorithm": "auto", "leaf_size": 30, "p": 2, "temperature": 1.0}
 _UNSET = ("memory_limit", "metric_params", "n_jobs")
-_REPORTED: tuple[str, ...] = ("metric", "weights", "scale", "tie_break")
-
-
-@dataclass(frozen=True)
-class Scores:
-    """The leave-one-out accuracy, or R², for k = 1, 2 and so on."""
-
-    values: list[float]
-    errors: list[float] | None = None  # the mean absolute errors of a regression
-
-    @property
-    def ks(self) -> list[int]:
-        return list(range(1, len(self.values) + 1))
-
-    @property
-    def best(self) -> int:
-        return int(np.argmax(self.values)) + 1
+_REPORTED = ("metric", "weights", "scale", "tie_break")
+Score = dict[str, Any]  # "k", with "accuracy" or with "r2" and "mae"
 
 
 def parameters(args: Namespace, data: Dataset, k: int | None) -> dict[str, Any]:
@@ -78,7 +62,7 @@ def contents(args: Namespace, data: Dataset, k: int) -> ModelFile:
     return ModelFile(kind, dict(sorted(parameters(args, data, k).items())), arrays)
 
 
-def leave_one_out(args: Namespace, data: Dataset, most: int | None = None) -> Scores:
+def leave_one_out(args: Namespace, data: Dataset, most: int | None = None) -> list[Score]:
     """Score every k up to `most` on the training rows, from one search."""
     y = data.train.y
     if len(y) < 2:
@@ -89,35 +73,39 @@ def leave_one_out(args: Namespace, data: Dataset, most: int | None = None) -> Sc
     with working("Choosing k", len(y)):
         model, rule = fit(args, data, ks[-1])
         voters = model.voters(None, rule)
-    predictions = (to_host(model.predict(voters, rule._replace(n_neighbors=k))) for k in ks)
-    if data.classes is not None:
-        return Scores([float(np.mean(predicted == y)) for predicted in predictions])
-    r2, errors = zip(*(regression_scores(y, predicted) for predicted in predictions), strict=True)
-    return Scores(list(r2), list(errors))
+    scores: list[Score] = []
+    for k in ks:
+        predicted = to_host(model.predict(voters, rule._replace(n_neighbors=k)))
+        if data.classes is None:
+            scores.append({"k": k, **regression_scores(y, predicted)})
+        else:
+            scores.append({"k": k, "accuracy": float(np.mean(predicted == y))})
+    return scores
+
+
+def merit(score: Score) -> float:
+    """Return what the best k has most of."""
+    return score["accuracy"] if "accuracy" in score else score["r2"]
 
 
 def choose_k(args: Namespace, data: Dataset) -> int:
-    return args.k or leave_one_out(args, data).best
+    return args.k or max(leave_one_out(args, data), key=merit)["k"]
 
 
-def describe(
-    args: Namespace, data: Dataset, k: int | None
-) -> tuple[dict[str, Any], tuple[str, str]]:
-    """Say what the model is, for JSON and for people."""
+def describe(report: Report, args: Namespace, data: Dataset, k: int | None) -> None:
+    """Say what the model is."""
     given = parameters(args, data, k)
-    chosen = {name: given[name] for name in _REPORTED if name in given}
-    scale = chosen["scale"] or "no"
-    text = f"{chosen['metric']} distance, {chosen['weights']} weights, {scale} scaling"
+    text = f"{args.metric} distance, {args.weights} weights, {given['scale'] or 'no'} scaling"
     if k is not None:
         text = f"k = {k}{'' if args.k else ' (the best on the training rows)'}, {text}"
-    return {"k": k, **chosen}, ("Model", text)
+    report.add("Model", text, k=k, **{name: given[name] for name in _REPORTED if name in given})
 
 
-def regression_scores(actual: np.ndarray, predicted: np.ndarray) -> tuple[float | None, float]:
+def regression_scores(actual: np.ndarray, predicted: np.ndarray) -> dict[str, Any]:
     """Return R² (None if the actual values are all alike) and the mean absolute error."""
     errors, spread = predicted - actual, np.var(actual)
     r2 = float(1 - np.mean(errors**2) / spread) if np.ptp(actual) else None
-    return r2, float(np.abs(errors).mean())
+    return {"r2": r2, "mae": float(np.abs(errors).mean())}
 
 
 def _check_options(metric: str, weights: str, scale: str) -> None:

@@ -2,8 +2,9 @@
 
 from argparse import Namespace
 
+import gknn
 from gknn.cli import files, training
-from gknn.cli.console import fields, show, table
+from gknn.cli.console import table
 from gknn.cli.pictures import check_picture, save_picture
 from gknn.tables.dataset import prepare
 
@@ -12,31 +13,20 @@ def run(args: Namespace) -> None:
     check_picture(args.plot, args.data, args.labels)
     data = prepare(*files.read_data(args))
     scores = training.leave_one_out(args, data, args.max_k)
-    if scores.errors is None:
-        heads = ["accuracy"]
-        cells = [[f"{100 * value:.2f} %"] for value in scores.values]
-        results = {"accuracy": scores.values}
+    best = max(scores, key=training.merit)
+    if data.classes is None:
+        heads, label = ["R²", "mean absolute error"], "Leave-one-out R²"
+        rows = [[score["k"], f"{score['r2']:.4f}", f"{score['mae']:.6g}"] for score in scores]
     else:
-        heads = ["R²", "mean absolute error"]
-        cells = [
-            [f"{r2:.4f}", f"{e:.6g}"] for r2, e in zip(scores.values, scores.errors, strict=True)
-        ]
-        results = {"r2": scores.values, "mae": scores.errors}
+        heads, label = ["accuracy"], None
+        rows = [[score["k"], f"{100 * score['accuracy']:.2f} %"] for score in scores]
     if args.plot:
-        from gknn import plot
-
-        label = None if scores.errors is None else "Leave-one-out R²"
-        save_picture(plot.accuracy(scores.ks, scores.values, label=label), args.plot)
-    read, what_was_read = files.describe(data)
-    settings, model_line = training.describe(args, data, None)
-    best = {name: values[scores.best - 1] for name, values in results.items()}
-    by_k = [{"k": k} | {name: values[k - 1] for name, values in results.items()} for k in scores.ks]
-    rows = [[k, *cells[k - 1], "<- best" if k == scores.best else ""] for k in scores.ks]
-    report = [
-        *fields([*what_was_read, model_line]),
-        "",
-        *table([["k", *heads, ""], *rows], left=0),
-        "",
-        f"The best k is {scores.best}, when each row is predicted from all the others.",
-    ]
-    show(args, {**settings, "k": scores.best, **best, "scores": by_k, **read}, report)
+        ks, merits = [score["k"] for score in scores], list(map(training.merit, scores))
+        save_picture(gknn.plot.accuracy(ks, merits, label=label), args.plot)
+    report = files.describe(data)
+    training.describe(report, args, data, None)
+    report.facts |= {**best, "scores": scores}
+    marked = [[k, *cells, "<- best" if k == best["k"] else ""] for k, *cells in rows]
+    verdict = f"The best k is {best['k']}, when each row is predicted from all the others."
+    report.details = ["", *table([["k", *heads, ""], *marked], left=0), "", verdict]
+    report.show(args.json)

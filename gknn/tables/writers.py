@@ -1,9 +1,9 @@
 """Writes batches of results as CSV or Parquet."""
 
 import gzip
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from itertools import chain
-from typing import IO, Any, Protocol
+from typing import IO, Any
 
 import numpy as np
 import pyarrow as pa
@@ -15,10 +15,7 @@ from gknn.tables.cells import has_text, matches
 _FORMULA = r"(?s)(?:[=@\t\r]|[+-]+[^+-]).*"
 _SIGNED_NUMBER = r"[+-](?:\d+[.,]?\d*|[.,]\d+)(?:[eE][+-]?\d+)?"
 _OTHER_FORMATS = (".xlsx", ".xls", ".ods", ".npy", ".npz", ".json", ".zip", ".gknn")
-
-
-class Sink(Protocol):
-    def write(self, data: Any, /) -> int: ...
+Write = Callable[[Any], object]  # takes bytes
 
 
 def write_file(batches: Iterable[pa.Table], path: str, *, plain: bool = False) -> int:
@@ -32,13 +29,13 @@ def write_file(batches: Iterable[pa.Table], path: str, *, plain: bool = False) -
             _write_parquet(batches, stream)
             return 0
         if not name.endswith(".gz"):
-            return write_csv(batches, stream, separator, plain=plain)
+            return write_csv(batches, stream.write, separator, plain=plain)
         with gzip.GzipFile("", "wb", 6, stream, mtime=0) as zipped:
-            return write_csv(batches, zipped, separator, plain=plain)
+            return write_csv(batches, zipped.write, separator, plain=plain)
 
 
 def write_csv(
-    batches: Iterable[pa.Table], stream: Sink, separator: str = ",", *, plain: bool = False
+    batches: Iterable[pa.Table], write: Write, separator: str = ",", *, plain: bool = False
 ) -> int:
     """Write UTF-8 with a header. Arrow's own writer would put every word in quotes.
 
@@ -54,8 +51,8 @@ def write_csv(
             n_guarded += sum(guarded)
             lines = pc.binary_join_element_wise(*cells, separator, null_handling="replace")
             together = pa.ListArray.from_arrays(np.array([0, len(lines)], np.int32), lines)
-            stream.write(pc.binary_join(together, "\n")[0].as_buffer())
-            stream.write(b"\n")
+            write(pc.binary_join(together, "\n")[0].as_buffer())
+            write(b"\n")
     return n_guarded
 
 

@@ -6,14 +6,13 @@ import subprocess
 import sys
 import time
 from pathlib import Path
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 import gknn
-from gknn import progress
-from gknn.cli.console import working
+from gknn import check, progress
+from gknn.cli.console import Report, working
 from gknn.model.files import ModelFile
 
 GKNN = [sys.executable, "-m", "gknn"]
@@ -181,7 +180,8 @@ def test_slow_work_shows_a_bar_only_on_a_terminal(capsys, monkeypatch, on_termin
         progress.report("int8", 4.5)
         progress.report("matmul", 1)
     out, err = capsys.readouterr()
-    assert work.describe("numpy")[0]["screen"] == "int8"
+    work.describe(report := Report(), "numpy")
+    assert report.facts["screen"] == "int8"
     assert (out, "Testing:  40%" in err) == ("", on_terminal)
 
 
@@ -207,8 +207,8 @@ def test_the_demo_votes_as_a_count_by_hand_does(cli):
 
 @pytest.mark.parametrize("agreed", [True, False])
 def test_info_fails_if_a_check_does(cli, monkeypatch, agreed):
-    check = SimpleNamespace(backend="numpy", screen="int8", case="ties", agreed=agreed, seconds=0.1)
-    monkeypatch.setattr(gknn, "check", SimpleNamespace(run=lambda: [check]), raising=False)
+    outcome = check.Outcome("numpy", "int8", "ties", agreed, seconds=0.1)
+    monkeypatch.setattr(check, "run", lambda: [outcome])
     result = cli("info --check")
     assert (result.status, "DIFFERS" in result.out) == (not agreed, not agreed)
     assert {"gknn", "instruction set", "cupy"} <= set(cli("info --json").json)

@@ -14,7 +14,7 @@ from gknn.tables.writers import write_csv, write_file
 
 
 def through_csv(table):
-    write_csv([table], stream := io.BytesIO())
+    write_csv([table], (stream := io.BytesIO()).write)
     return list(csv.reader(io.StringIO(stream.getvalue().decode(), newline="")))
 
 
