@@ -9,12 +9,13 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from gknn.backends import as_array, to_host
-from gknn.plot.scene import Scene
+from gknn.core.columns import check_order, names_of
+from gknn.plot.scene import Names, Scene
 from gknn.plot.text import add_notes, axis_label
 
-Names = Sequence[str] | None
 _GRID_LABEL_WIDTH = 18  # letters that fit along one of its axes
 _CIRCLE: dict[str, Any] = {"s": 150, "facecolors": "none", "edgecolors": "black"}
+_STAR: dict[str, Any] = {"s": 220, "marker": "*", "color": "black", "edgecolors": "white"}
 
 
 def pairs(
@@ -53,10 +54,8 @@ def pairs(
     if axes is None:
         size = (max(2.3 * n, 7), max(2.1 * n, 5.5))
         axes = plt.subplots(n, n, figsize=size, sharex="col", sharey="row", layout="constrained")[1]
-    if np.size(axes) != n * n:
-        raise ValueError(
-            f"{n + 1} features need a grid of {n} x {n} axes, not {np.size(axes)} axes."
-        )
+    if (given := np.size(axes)) != n * n:
+        raise ValueError(f"{n + 1} features need a grid of {n} x {n} axes, not {given} axes.")
     axes = np.reshape(axes, (n, n))
     style = scene.style(features)
     scene.spread(features)
@@ -107,8 +106,8 @@ def neighbors(
     'The 2 nearest to the star vote for a'
     """
     scene = Scene(X, y, names, class_names)
-    _check_order(model, getattr(X, "columns", None), "X")
-    _check_order(model, getattr(query, "columns", getattr(query, "axes", [None])[0]), "query")
+    _check_order(model, X)
+    _check_order(model, query)
     point = to_host(as_array(query)).reshape(1, -1)
     vote = model.vote(_like_training(model, point))
     voters = vote.rows[0]
@@ -122,16 +121,7 @@ def neighbors(
     spokes = np.stack([np.broadcast_to(here, there.shape), there], axis=1).reshape(-1, 2)
     ax.plot(*spokes.T, color="0.4", linewidth=0.7, zorder=0.9, gid="spokes")
     ax.scatter(there[:, 0], there[:, 1], gid="neighbors", **_CIRCLE)
-    ax.scatter(
-        here[0],
-        here[1],
-        s=220,
-        marker="*",
-        color="black",
-        edgecolors="white",
-        zorder=3,
-        gid="query",
-    )
+    ax.scatter(here[0], here[1], zorder=3, gid="query", **_STAR)
     winner = scene.class_names[np.searchsorted(scene.classes, vote.labels[0])]
     outcome = f"are tied; the tie goes to {winner}" if vote.tied[0] else f"vote for {winner}"
     return _finish(ax, scene, features, f"The {len(voters)} nearest to the star {outcome}")
@@ -166,7 +156,7 @@ def regions(
     scene = Scene(X, y, names, class_names)
     if scene.X.shape[1] != 2:
         raise ValueError(f"Decision regions need exactly 2 features, not {scene.X.shape[1]}.")
-    _check_order(model, getattr(X, "columns", None), "X")
+    _check_order(model, X)
     low, high = (end(scene.X, axis=0).astype(np.float64) for end in (np.nanmin, np.nanmax))
     margin = np.where(high > low, (high - low) / 20, 1)
     edges = np.linspace(low - margin, high + margin, resolution + 1)  # (resolution + 1, 2)
@@ -220,12 +210,10 @@ def _new_axes() -> Axes:
     return plt.subplots(figsize=(7, 5), layout="constrained")[1]
 
 
-def _check_order(model: Any, columns: Any, name: str) -> None:
-    """Refuse the model's own columns in another order."""
-    trained = list(getattr(model, "feature_names_in_", ()))
-    given = [] if columns is None else list(map(str, columns))
-    if given != trained and sorted(given) == sorted(trained):
-        raise ValueError(f"{name} has the columns {given}, but the model takes {trained}.")
+def _check_order(model: Any, data: Any) -> None:
+    """Refuse a data frame, or a row of one, that has the model's columns in another order."""
+    given = names_of(data) or tuple(map(str, getattr(data, "axes", [()])[0]))
+    check_order(tuple(getattr(model, "feature_names_in_", ())), given)
 
 
 def _like_training(model: Any, points: np.ndarray) -> Any:

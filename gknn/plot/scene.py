@@ -11,8 +11,11 @@ from matplotlib.lines import Line2D
 from gknn.backends import as_array, to_host
 from gknn.core import sampling
 from gknn.core.checks import as_rows
+from gknn.core.columns import names_of
+from gknn.core.layout import is_sparse
 from gknn.plot.text import caption, literal
 
+Names = Sequence[str] | None
 MOST_ROWS = 3000
 _COLOURS = [mpl.colormaps["tab10"](i) for i in (0, 1, 2, 3, 4, 5, 6, 9, 8)] + [(0.1, 0.1, 0.1, 1.0)]
 _MARKERS = "o^s"
@@ -23,21 +26,16 @@ _OTHERS = (0.75, 0.75, 0.75, 1.0)
 class Scene:
     """Labelled points, with a colour for each class and a sample of the rows to draw."""
 
-    def __init__(
-        self, X: Any, y: Any, names: Sequence[str] | None, class_names: Sequence[str] | None
-    ) -> None:
-        self.X = to_host(as_rows(X, "X"))
-        labels = to_host(as_array(y))
+    def __init__(self, X: Any, y: Any, names: Names, class_names: Names) -> None:
+        if is_sparse(X):
+            raise ValueError("X is sparse. To draw it, pass some of its columns with .toarray().")
+        self.X, y = to_host(as_rows(X, "X")), to_host(as_array(y))
         n_rows, width = self.X.shape
-        if labels.shape != (n_rows,):
-            raise ValueError(
-                f"y must have a label for each of {n_rows} rows, not shape {labels.shape}."
-            )
-        default = getattr(X, "columns", [f"feature {j + 1}" for j in range(width)])
+        if y.shape != (n_rows,):
+            raise ValueError(f"y must have a label for each of {n_rows} rows, not shape {y.shape}.")
+        default = names_of(X) or [f"feature {j + 1}" for j in range(width)]
         self.names = list(map(str, default if names is None else names))
-        self.classes, self.codes, counts = np.unique(
-            labels, return_inverse=True, return_counts=True
-        )
+        self.classes, self.codes, counts = np.unique(y, return_inverse=True, return_counts=True)
         self.class_names = list(map(caption, self.classes if class_names is None else class_names))
         if (len(self.names), len(self.class_names)) != (width, len(self.classes)):
             raise ValueError(f"Give a name to each of {width} features and {len(counts)} classes.")
@@ -59,9 +57,8 @@ class Scene:
                     members = np.flatnonzero(self.codes == code)
                     sample = np.union1d(sample, members[sampling.indices(len(members), 10)])
             self.notes.append(f"Showing a random {len(sample):,} of {n_rows:,} rows.")
-        return sample[
-            np.argsort(sampling.fractions(len(sample)))
-        ]  # so that no class is always on top
+        order = np.argsort(sampling.fractions(len(sample)))  # so that no class is always on top
+        return sample[order]
 
     def features(self, most: int, among: Sequence[int] | None) -> list[int]:
         """Return every feature, or else the `most` whose values best tell the classes apart."""
@@ -81,9 +78,8 @@ class Scene:
         np.add.at(sums, codes, np.nan_to_num(values))
         between = (sums**2 / np.bincount(codes, minlength=len(sums)).clip(1)[:, None]).sum(axis=0)
         explained = between / np.nansum(values**2, axis=0).clip(np.finfo(float).tiny)
-        self.notes.append(
-            f"Showing the {most} of {width:,} features that best separate the classes."
-        )
+        note = f"Showing the {most} of {width:,} features that best separate the classes."
+        self.notes.append(note)
         return [among[j] for j in sorted(np.argsort(-explained, kind="stable")[:most])]
 
     def spread(self, features: Sequence[int]) -> None:

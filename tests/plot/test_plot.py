@@ -4,8 +4,10 @@ import warnings
 import matplotlib as mpl
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 from matplotlib import pyplot as plt
+from scipy.sparse import csr_array
 from scipy.spatial.distance import cdist
 
 import gknn
@@ -133,7 +135,19 @@ def test_without_such_a_font_it_says_which_to_install(monkeypatch):
 def test_columns_in_another_order_are_refused():
     frame, labels = pd.DataFrame({"a": [0, 1], "b": [5, 3]}), [0, 1]
     model, swapped = gknn.KNeighborsClassifier(1).fit(frame, labels), frame[["b", "a"]]
-    with pytest.raises(ValueError, match="X has the columns"):
-        gknn.plot.regions(model, swapped, labels)
-    with pytest.raises(ValueError, match="query has the columns"):
-        gknn.plot.neighbors(model, frame, labels, swapped.iloc[0])
+    for other in [swapped, pa.table(swapped)]:
+        with pytest.raises(ValueError, match="'b' is at position 0, not 1"):
+            plot.regions(model, other, labels)
+    for query in [swapped.iloc[0], swapped[:1], pa.table(swapped[:1])]:
+        with pytest.raises(ValueError, match="'b' is at position 0, not 1"):
+            plot.neighbors(model, frame, labels, query)
+
+
+def test_an_arrow_table_names_the_axes():
+    (ax,) = plot.pairs(pa.table({"p": X[:, 0], "q": X[:, 1]}), y).flat
+    assert (ax.get_xlabel(), ax.get_ylabel()) == ("p", "q")
+
+
+def test_sparse_rows_are_refused_with_advice():
+    with pytest.raises(ValueError, match=r"sparse.*toarray"):
+        plot.pairs(csr_array(X), y)
