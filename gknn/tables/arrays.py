@@ -4,6 +4,7 @@ import math
 import struct
 import zipfile
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import IO
 
 import numpy as np
@@ -14,57 +15,51 @@ from gknn.tables.table import Table, listing
 
 BATCH_BYTES = 1 << 24
 IDX_TYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}
-
-
-def npy_header(stream: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype]:
-    """Return the shape, whether the order is Fortran's, and the dtype. The values come next."""
-    version = npy.read_magic(stream)
-    return (npy.read_array_header_1_0 if version == (1, 0) else npy.read_array_header_2_0)(stream)
+Header = tuple[tuple[int, ...], bool, np.dtype]  # the shape, whether in Fortran's order, the dtype
 
 
 def read_npy(stream: IO[bytes], source: str) -> Iterator[Table]:
     try:
-        shape, fortran, dtype = npy_header(stream)
+        header = _npy_header(stream)
     except ValueError as error:
         raise ValueError(f"{source} is cut short or damaged ({error}).") from error
-    yield from _batches(stream, source, shape, dtype, fortran=fortran)
+    yield from _batches(stream, source, header)
 
 
 def read_idx(stream: IO[bytes], source: str) -> Iterator[Table]:
     _, code, ndim = struct.unpack(">HBB", stream.read(4))
     shape = struct.unpack(f">{ndim}I", _exactly(stream, 4 * ndim, source))
-    yield from _batches(stream, source, shape, np.dtype(IDX_TYPES[code]))
-
-
-def npz_shapes(archive: zipfile.ZipFile) -> dict[str, tuple[int, ...]]:
-    shapes = {}
-    for member in archive.namelist():
-        with archive.open(member) as stream:
-            shapes[member.removesuffix(".npy")] = npy_header(stream)[0]
-    return shapes
+    yield from _batches(stream, source, (shape, False, np.dtype(IDX_TYPES[code])))
 
 
 def read_npz(archive: zipfile.ZipFile, source: str, name: str | None) -> Iterator[Table]:
     """Read the array called `name`, or else the only one that can hold rows."""
-    shapes = npz_shapes(archive)
+    shapes = {}
+    for member in archive.namelist():
+        with archive.open(member) as stream:
+            shapes[member.removesuffix(".npy")] = _npy_header(stream)[0]
     wide = [key for key, shape in shapes.items() if math.prod(shape[1:]) > 1] or list(shapes)
     if name not in shapes and (name is not None or len(wide) != 1):
         path = source.removesuffix(f":{name}")
         raise ValueError(
             f"{path} holds the arrays {listing(list(shapes))}. Pick one, as in {path}:{wide[0]}."
         )
-    with archive.open(f"{name or wide[0]}.npy") as stream:
-        yield from read_npy(stream, source)
+    name = name or wide[0]
+    length = shapes.pop(name)[:1]
+    beside = tuple(key for key, shape in shapes.items() if shape in [length, (*length, 1)])
+    with archive.open(f"{name}.npy") as stream:
+        for table in read_npy(stream, source):
+            yield replace(table, beside=beside)
 
 
-def _batches(
-    stream: IO[bytes],
-    source: str,
-    shape: tuple[int, ...],
-    dtype: np.dtype,
-    *,
-    fortran: bool = False,
-) -> Iterator[Table]:
+def _npy_header(stream: IO[bytes]) -> Header:
+    """Read as far as the first value."""
+    version = npy.read_magic(stream)
+    return (npy.read_array_header_1_0 if version == (1, 0) else npy.read_array_header_2_0)(stream)
+
+
+def _batches(stream: IO[bytes], source: str, header: Header) -> Iterator[Table]:
+    shape, fortran, dtype = header
     if dtype.kind not in "biufUS":
         raise ValueError(
             f"{source} holds values of type {dtype}. Save real numbers, or text as "

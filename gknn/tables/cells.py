@@ -58,10 +58,8 @@ def loose(text: str) -> str:
 
 
 def is_stored_number(cells: pa.Array) -> bool:
-    kind = cells.type
-    return bool(
-        pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind)
-    )
+    tests = (pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal)
+    return any(test(cells.type) for test in tests)
 
 
 def is_plain(cells: pa.Array) -> bool:

@@ -16,6 +16,10 @@ from gknn.tables.typed import from_arrow
 from gknn.tables.words import encode_words
 
 Fault = tuple[int, int, str]  # a cell's row and column, and what is wrong with it
+_TALLIED = {
+    "filled": "Filled empty cells with the training rows' median or commonest value",
+    "new": "Categories that no training row has, and so match none",
+}
 
 
 @dataclass(frozen=True)
@@ -90,9 +94,8 @@ class Columns:
 
     def _match_names(self, table: Table, row_id: int | None) -> Match:
         wanted = [feature.name for feature in self.features]
-        *found, label, as_trained = find_names(
-            [*wanted, self.label or "", self.id_name or ""], table.names
-        )
+        others = [self.label or "", self.id_name or ""]
+        *found, label, as_trained = find_names(wanted + others, table.names)
         if lacking := [name for name, at in zip(wanted, found, strict=True) if at is None]:
             raise ValueError(
                 f"{table.source} lacks the {'column' if len(lacking) == 1 else 'columns'} "
@@ -178,17 +181,11 @@ class Columns:
 
 def tally_notes(tally: Counter) -> list[str]:
     """Say what `Columns.encode` did about missing cells and new categories."""
-    wording = {
-        "filled": "Filled empty cells with the training rows' median or commonest value: {}.",
-        "new": "Categories that no training row has, and so match none: {}.",
-    }
-    return [
-        sentence.format(listing(found))
-        for what, sentence in wording.items()
-        if (
-            found := [f"{n:,} in {name}" for (kind, name), n in tally.items() if kind == what and n]
-        )
-    ]
+    notes = []
+    for what, sentence in _TALLIED.items():
+        if found := [f"{n:,} in {name}" for (kind, name), n in tally.items() if kind == what and n]:
+            notes.append(f"{sentence}: {listing(found)}.")
+    return notes
 
 
 def read_numbers(table: Table, position: int, unit: str = "") -> np.ndarray:

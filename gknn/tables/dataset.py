@@ -61,23 +61,22 @@ def prepare(
     """
     notes, classes = list(data.table.notes), None
     is_forced = data.inside and data.position in map(data.table.find, choices.category)
-    parts = split(len(data), *hold_out) if hold_out else ()
-    labels = data.text().take(parts[0]) if parts else data.text()
+    train, held_out = split(len(data), *hold_out) if hold_out else (None, None)
+    labels = data.text() if train is None else data.text().take(train)
     if not choices.regress and (is_forced or not is_measurement(data, choices)):
         classes, merges = vocabulary(labels, as_typed=choices.as_typed)
         notes += merges
     elif not choices.regress:
         notes.append("The label is a measurement. If its numbers are classes, pass --category.")
     y = None if classes is None else encode_words(labels, classes, as_typed=choices.as_typed)
-    columns, about_columns = _learn_columns(data, parts[0] if parts else None, y, choices)
+    columns, about_columns = _learn_columns(data, train, y, choices)
     notes += about_columns
-    files = [(data, [feature.position for feature in columns.features])]
+    test = data  # the file that has any test rows
     if test_files:
         test, positions = _read_test(*test_files, columns, None if data.inside else choices.label)
         test = replace(test, kept=data.kept).without_unlabelled()
         notes += [f"{test.table.source}: {note}" for note in test.table.notes if note not in notes]
-        files.append((test, positions))
-    if classes is not None and (new := _new_classes(files[-1][0], classes, choices.as_typed)):
+    if classes is not None and (new := _new_classes(test, classes, choices.as_typed)):
         classes += new
         notes.append(f"No training row has the test rows' label {listing(new)}.")
     tally: Counter = Counter()
@@ -89,10 +88,12 @@ def prepare(
             y = encode_words(file.text(), classes, as_typed=choices.as_typed)
         return Samples(columns.encode(file.table, positions, tally), y, file.table.row_numbers)
 
-    found = [samples(*file) for file in files]
-    training, *testing = [found[0].take(part) for part in parts] or found
+    training = samples(data, [feature.position for feature in columns.features])
+    testing = samples(test, positions) if test_files else None
+    if train is not None and held_out is not None:
+        training, testing = training.take(train), training.take(held_out)
     notes += tally_notes(tally)
-    return Dataset(data.table.source, columns, training, next(iter(testing), None), classes, notes)
+    return Dataset(data.table.source, columns, training, testing, classes, notes)
 
 
 def _read_test(
@@ -100,8 +101,8 @@ def _read_test(
 ) -> tuple[Labelled, list[int]]:
     table = read_table(name, reading_for(columns, reading))
     positions, label, _ = columns.match(table)
-    if labels is None and label is None and table.is_array:
-        labels = labels_beside(name, len(table))
+    if labels is None and label is None:
+        labels = labels_beside(table)
     if labels is not None:
         return with_labels_from(labels, table, reading, column), positions
     if label is None:

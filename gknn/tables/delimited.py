@@ -4,6 +4,7 @@ import csv
 import io
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import chain, islice
 
@@ -11,15 +12,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
+from gknn.tables import header
 from gknn.tables.cells import is_number
-from gknn.tables.header import (
-    SAMPLE_ROWS,
-    Row,
-    find_layout,
-    text_columns,
-    text_table,
-    usual_width,
-)
+from gknn.tables.header import SAMPLE_ROWS, Row, usual_width
 from gknn.tables.table import Reading, Table, counted
 
 
@@ -52,14 +47,14 @@ def read_delimited(chunks: Iterator[str], source: str, reading: Reading) -> Iter
     text, skip = next(chunks), reading.skip or 0
     separator = _separator(reading, text.split("\n", skip)[-1])
     sample = _sample(text, separator, skip + SAMPLE_ROWS)
-    layout = find_layout(sample, reading, source)
+    layout = header.find_layout(sample, reading, source)
     splitter = _Splitter(source, separator, layout.width, usual_width(sample[skip:]))
     # A blank line is no record, except in a single column that is not double-spaced.
     fewest_cells = 2 if layout.width > 1 else 0 if any(map(any, sample[1::2])) else 1
     next_row = layout.start + 1
     for chunk in chain([_without_rows(text, separator, layout.start)], chunks):
         columns = splitter.split(chunk, next_row)
-        table = text_table(source, columns, next_row, layout)
+        table = header.text_table(source, columns, next_row, layout)
         empty = table.empty_row_numbers
         if len(empty) and reading.expected is not None:  # only queries need their empty records
             lengths = np.array(list(map(len, separator.rows(chunk))))
@@ -69,14 +64,12 @@ def read_delimited(chunks: Iterator[str], source: str, reading: Reading) -> Iter
 
 
 def _sample(text: str, separator: Separator, n_rows: int) -> list[Row]:
-    """Return the first rows, as far as they can be split."""
+    """Return the first rows, trimmed, as far as they can be split."""
     *lines, _ = text.split("\n", n_rows)
     rows = []
-    try:
+    with suppress(csv.Error):  # reported with its row number, if this separator is chosen
         for row in separator.rows("\n".join(lines) + "\n"):
             rows.append([cell.strip() for cell in row])
-    except csv.Error:
-        pass  # reported with its row number, if this separator is chosen
     return rows
 
 
@@ -84,9 +77,8 @@ def _separator(reading: Reading, text: str) -> Separator:
     if (given := reading.separator) is not None:
         given = {"\\t": "tab", " ": "blanks"}.get(given, given)
         if given not in _NAMED and (len(given) != 1 or given in '"\r\n'):
-            raise ValueError(
-                f"--separator takes one character, tab, tabs or blanks, not {given!r}."
-            )
+            choices = "one character, tab, tabs or blanks"
+            raise ValueError(f"--separator takes {choices}, not {given!r}.")
         return _NAMED.get(given) or Separator(given)
     head = text[: text.find("\n", 1 << 15) + 1 or None]
     head = head if head.count("\n") >= 8 else text
@@ -116,8 +108,7 @@ def _score(separator: Separator, rows: list[Row]) -> float:
 
 def _without_rows(text: str, separator: Separator, n_rows: int) -> str:
     reader = csv.reader(io.StringIO(text), delimiter=separator.character, skipinitialspace=True)
-    for _ in islice(reader, n_rows):
-        pass
+    list(islice(reader, n_rows))  # a row may take up several lines
     return text.split("\n", reader.line_num)[-1]
 
 
@@ -164,7 +155,7 @@ class _Splitter:
                 f"{self.source}, row {first_row + len(rows)}: a quotation mark is not closed, or "
                 f"a cell is too long ({error})."
             ) from error
-        return text_columns(rows, self.width)
+        return header.text_columns(rows, self.width)
 
     def _fitted(self, row: Row, number: int) -> Row:
         if len(row) >= self.width and not "".join(row[self.width :]).strip():

@@ -2,13 +2,14 @@
 
 import re
 from collections.abc import Callable, Iterator
-from typing import Any, NoReturn
+from typing import Any
 
 from gknn.tables import typed
 from gknn.tables.delimited import read_delimited
 from gknn.tables.table import Reading, Table
 
 _ARCHIVES = {
+    "a ZIP archive": rb"PK\x03\x04",
     "a bzip2 file": rb"BZh[1-9](1AY&SY|\x17rE8P)",
     "an xz file": rb"\xfd7zXZ\0",
     "a Zstandard file": rb"\x28\xb5\x2f\xfd",
@@ -44,15 +45,13 @@ _LIBSVM_ROW = r" *[-+\d.,eE]+([ \t]+(\d+|qid):[-+\d.eE]+)+[ \t]*(#.*)?$"
 _FIRST_LINES = 20
 
 
-def refuse(source: str, name: str, *, is_archive: bool = False) -> NoReturn:
-    advice = "Unpack it first" if is_archive else "Save the table as CSV or Parquet"
-    raise ValueError(f"{source} is {name}, which gknn does not read. {advice}.")
-
-
-def check_bytes(start: bytes, source: str) -> None:
-    """Refuse a binary format that is known, but not read."""
-    if name := _first_match(_ARCHIVES | _OTHER_BYTES, start):
-        refuse(source, name, is_archive=name in _ARCHIVES)
+def refuse_others(start: bytes | str, source: str) -> None:
+    """Refuse a format that is known by the `start` of its bytes or its text, but is not read."""
+    known: dict[str, Any] = _OTHER_TEXT if isinstance(start, str) else _ARCHIVES | _OTHER_BYTES
+    for name, pattern in known.items():
+        if re.match(pattern, start):
+            advice = "Unpack it first" if name in _ARCHIVES else "Save the table as CSV or Parquet"
+            raise ValueError(f"{source} is {name}, which gknn does not read. {advice}.")
 
 
 def text_reader(
@@ -63,8 +62,7 @@ def text_reader(
         raise ValueError(f"{source} is not a table or an array. If it is text, pass --encoding.")
     if reading.separator or reading.skip:
         return read_delimited
-    if name := _first_match(_OTHER_TEXT, text):
-        refuse(source, name)
+    refuse_others(text, source)
     lines = text.split("\n", _FIRST_LINES)[:_FIRST_LINES]
     if re.match(r"(?i)\s*(%.*\n\s*)*@relation\s", text):
         return typed.read_arff
@@ -72,7 +70,3 @@ def text_reader(
         if any(re.match(row, line) for line in lines):
             return reader
     return read_delimited
-
-
-def _first_match(patterns: dict[str, Any], start: str | bytes) -> str | None:
-    return next((name for name, pattern in patterns.items() if re.match(pattern, start)), None)

@@ -34,8 +34,7 @@ def usual_width(rows: Sequence[Row]) -> int:
 
 
 def find_layout(rows: Sequence[Row], reading: Reading, source: str) -> Layout:
-    """Tell the title, the header and the data apart in a file's first rows."""
-    rows = [[cell.strip() for cell in row] for row in rows]
+    """Tell the title, the header and the data apart in a file's first rows, of trimmed cells."""
     below = rows[reading.skip or 0 :]
     if not any(map(any, below)):
         return Layout(len(rows), 0, None, ())
@@ -50,9 +49,8 @@ def find_layout(rows: Sequence[Row], reading: Reading, source: str) -> Layout:
     else:
         first = next(i for i, row in enumerate(below) if any(row))
     number = (reading.skip or 0) + first + 1
-    has_header = (
-        (bool(named) or sample.is_header(first)) if reading.header is None else reading.header
-    )
+    if (has_header := reading.header) is None:
+        has_header = bool(named) or sample.is_header(first)
     if has_header is None:
         raise ValueError(
             f"{source}, row {number} mixes names and numbers, so it may be the header or a row of "
@@ -144,11 +142,9 @@ class _Sample:
 
     def _count(self, row: Row) -> tuple[int, int]:
         """Count the numbers and the words that `row` has in the numeric columns."""
-        cells = [
-            (row[j], u) for j, u in self.units.items() if j < len(row) and row[j] not in MISSING
-        ]
-        numbers = sum(is_number(cell.removesuffix(unit).strip()) for cell, unit in cells)
-        return numbers, len(cells) - numbers
+        filled = [j for j in self.units if j < len(row) and row[j] not in MISSING]
+        numbers = sum(is_number(row[j].removesuffix(self.units[j]).strip()) for j in filled)
+        return numbers, len(filled) - numbers
 
     def first_row(self, top: range) -> int:
         """Return the table's first row: the first of the fullest, or a row above it that fits."""

@@ -28,10 +28,6 @@ class Labelled:
     def __len__(self) -> int:
         return len(self.table)
 
-    def take(self, which: np.ndarray) -> "Labelled":
-        table = self.table.take(which)
-        return replace(self, table=table, labels=table if self.inside else self.labels.take(which))
-
     def column(self) -> pa.Array:
         column = self.labels.column(self.position)
         if not cells.has_text(column):
@@ -52,18 +48,16 @@ class Labelled:
             name = self.labels.name(self.position)
             raise ValueError(f"{self.labels.source} has no labels in {name}. See --label.")
         note = f"Left out {counted(len(self) - len(keep), 'row')} without a label."
-        return self.take(keep).noting(note)
-
-    def noting(self, *notes: str) -> "Labelled":
-        return replace(self, table=self.table.noting(*notes))
+        table = self.table.take(keep).noting(note)
+        return replace(self, table=table, labels=table if self.inside else self.labels.take(keep))
 
 
 def read_labelled(name: str, labels: str | None, reading: Reading, choices: Choices) -> Labelled:
     """Read a file with its labels: the file `labels`, another array of an .npz, or a column."""
     table = read_table(name, replace(reading, missing=tuple(choices.missing)))
-    if choices.label is None and labels is None and table.is_array:
-        labels = labels_beside(name, len(table))
-        if labels is None and table.notes:  # images have no last column to speak of
+    if choices.label is None and labels is None:
+        labels = labels_beside(table)
+        if labels is None and table.is_array and table.notes:  # images have no last column
             raise ValueError(f"{name} holds no labels. Name the file that does with --labels.")
     if labels is not None:
         data = with_labels_from(labels, table, reading, choices.label)
@@ -72,7 +66,7 @@ def read_labelled(name: str, labels: str | None, reading: Reading, choices: Choi
     if not choices.regress:
         kept, notes = kept_markers(data.column(), choices)
         name = data.labels.name(data.position)
-        data = replace(data, kept=kept).noting(*(note.format(name) for note in notes))
+        data = replace(data, table=table.noting(*(note.format(name) for note in notes)), kept=kept)
     return data.without_unlabelled()
 
 

@@ -76,21 +76,19 @@ def blanked(table: Table, markers: Sequence[str]) -> Table:
     return replace(table, cells=pa.table(columns, table.cells.column_names))
 
 
-def labels_beside(name: str, n_rows: int) -> str | None:
+def labels_beside(table: Table) -> str | None:
     """Return the name of the one array of an .npz file that can be the labels of its rows."""
-    path, part = split_name(name)
-    if not path.is_file() or not zipfile.is_zipfile(path):
+    if not (found := table.beside):
         return None
-    with zipfile.ZipFile(path) as archive:
-        shapes = arrays.npz_shapes(archive)
-    found = [key for key, shape in shapes.items() if shape in [(n_rows,), (n_rows, 1)]]
-    found = [key for key in found if key != part and len(shapes) > 1]
+    path, _ = split_name(table.source)
+    if not path.is_file():  # a pipe, which cannot be read again
+        raise ValueError(f"Cannot read the labels, {listing(found)}, from a pipe. Name the file.")
     if len(found) > 1:
         raise ValueError(
             f"Any of {listing(found)} in {path} could be the labels. "
             f"Pick one, as in --labels {path}:{found[0]}."
         )
-    return f"{path}:{found[0]}" if found else None
+    return f"{path}:{found[0]}"
 
 
 def _without_totals(table: Table) -> Table:
@@ -128,17 +126,16 @@ def _start(stream: IO[bytes]) -> bytes:
 
 def _batches(stream: IO[bytes], source: str, part: str | None, reading: Reading) -> Iterator[Table]:
     start = _start(stream)
-    if start.startswith(b"PK\x03\x04"):
-        archive = zipfile.ZipFile(stream)
-        if all(member.endswith(".npy") for member in archive.namelist()):
-            return arrays.read_npz(archive, source, part)
-        if "model.json" in archive.namelist():
-            raise ValueError(f"{source} is a model. Only gknn predict takes one, before QUERIES.")
-        if not any(member.startswith(("xl/", "content.xml")) for member in archive.namelist()):
-            formats.refuse(source, "a ZIP archive", is_archive=True)
-    if start.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
-        return read_workbook(stream, source, part, reading)
+    members = zipfile.ZipFile(stream).namelist() if start.startswith(b"PK\x03\x04") else []
+    if members and all(member.endswith(".npy") for member in members):
+        return arrays.read_npz(zipfile.ZipFile(stream), source, part)
+    if "model.json" in members:
+        raise ValueError(f"{source} is a model. Only gknn predict takes one, before QUERIES.")
+    is_xls = start.startswith(b"\xd0\xcf\x11\xe0")
+    if is_xls or any(member.startswith(("xl/", "content.xml")) for member in members):
+        return read_workbook(stream, members, source, part, reading)
     if part is not None:
+        formats.refuse_others(start, source)
         raise ValueError(f"Cannot read {source}: only workbooks and .npz files have named parts.")
     if start.startswith(b"PAR1"):
         return typed.read_parquet(stream, source)
@@ -146,7 +143,7 @@ def _batches(stream: IO[bytes], source: str, part: str | None, reading: Reading)
         return arrays.read_npy(stream, source)
     if len(start) > 3 and start[:2] == b"\0\0" and start[2] in arrays.IDX_TYPES:
         return arrays.read_idx(stream, source)
-    formats.check_bytes(start, source)
+    formats.refuse_others(start, source)
     return _read_text(stream, source, reading)
 
 

@@ -62,6 +62,7 @@ class Table:
     encoding: str | None = None  # unless it is Unicode
     nominal: tuple[int, ...] = ()  # the columns that the file declares to be categories
     index: tuple[int, ...] = ()  # and those that were a data frame's index
+    beside: tuple[str, ...] = ()  # the other arrays of an .npz file that have a value for each row
     # The numbers of the records that are not in `cells`, because all their cells are empty.
     empty_row_numbers: np.ndarray = field(default_factory=lambda: np.zeros(0, int))
 

@@ -31,9 +31,8 @@ def from_arrow(cells: pa.Table, source: str, first_row: int = 1, total: int = 0)
                 index.append(len(names))
                 names.append(str(level["name"]))
                 columns.append(pa.array(steps.start + steps.step * (row_numbers - 1)))
-    return Table(
-        source, pa.table(columns, names), row_numbers, distinct_names(names), index=tuple(index)
-    )
+    header = distinct_names(names)
+    return Table(source, pa.table(columns, names), row_numbers, header, index=tuple(index))
 
 
 def read_parquet(stream: IO[bytes], source: str) -> Iterator[Table]:

@@ -11,18 +11,23 @@ from gknn.tables.table import Reading, Table, listing
 
 # A sheet is loaded as one grid, from A1 to its furthest cell, at 32 bytes for each place.
 MOST_EMPTY_CELLS = 1 << 23
+_XLSX_SHEET = re.compile(r"xl/worksheets/[^/]*\.xml")
 _XLSX_CELL = re.compile(rb'<(?:\w+:)?c r="([A-Z]{1,3})(\d{1,7})"[^<>]*(?<!/)><(?!/)')
 _ODS_MERGE = re.compile(rb'number-rows-spanned="(?!1")')
 
 
 def read_workbook(
-    stream: IO[bytes], source: str, wanted: str | None, reading: Reading
+    stream: IO[bytes], members: list[str], source: str, wanted: str | None, reading: Reading
 ) -> Iterator[Table]:
-    """Read the sheet called `wanted`, or else the first visible one that holds a table."""
+    """Read the sheet called `wanted`, or else the first visible one that holds a table.
+
+    `members` are the files inside the workbook, which is a ZIP archive unless it is an .xls.
+    """
     from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
-    _check_spread(stream, source)
-    is_ods = bool(_members(stream, "content.xml"))
+    for member in filter(_XLSX_SHEET.fullmatch, members):
+        _check_spread(_pieces(stream, member), source)
+    is_ods = "content.xml" in members
     stream.seek(0)
     try:
         book = CalamineWorkbook.from_filelike(stream)
@@ -88,32 +93,25 @@ def _check_no_merges(stream: IO[bytes], rows: list[Row], source: str) -> None:
         raise ValueError(f"{source} has cells merged downward. Save it as .xlsx, or split them.")
 
 
-def _check_spread(stream: IO[bytes], source: str) -> None:
-    """Refuse an .xlsx file with a stray cell so far out that its grid would fill the memory."""
-    for member in _members(stream, r"xl/worksheets/[^/]*\.xml"):
-        filled, last_row, last_column = 0, 0, b""
-        for piece in _pieces(stream, re.escape(member)):
-            if found := _XLSX_CELL.findall(piece):
-                filled, last_row = filled + len(found), max(last_row, int(found[-1][1]))
-                last_column = max(last_column, *(c.rjust(3, b"@") for c in dict(found)))
-        width = sum((letter - ord("@")) * 26**i for i, letter in enumerate(last_column[::-1]))
-        if width * last_row > max(MOST_EMPTY_CELLS, 10 * filled):
-            raise ValueError(
-                f"{source} has a sheet of {filled:,} cells that reach as far as column "
-                f"{last_column.decode().lstrip('@')} and row {last_row:,}. Clear what lies outside "
-                "the table, or save the table as CSV."
-            )
+def _check_spread(sheet: Iterator[bytes], source: str) -> None:
+    """Refuse an .xlsx sheet with a stray cell so far out that its grid would fill the memory."""
+    filled, last_row, last_column = 0, 0, b""
+    for piece in sheet:
+        if found := _XLSX_CELL.findall(piece):
+            filled, last_row = filled + len(found), max(last_row, int(found[-1][1]))
+            last_column = max(last_column, *(c.rjust(3, b"@") for c in dict(found)))
+    width = sum((letter - ord("@")) * 26**i for i, letter in enumerate(last_column[::-1]))
+    if width * last_row > max(MOST_EMPTY_CELLS, 10 * filled):
+        raise ValueError(
+            f"{source} has a sheet of {filled:,} cells that reach as far as column "
+            f"{last_column.decode().lstrip('@')} and row {last_row:,}. Clear what lies outside "
+            "the table, or save the table as CSV."
+        )
 
 
-def _members(stream: IO[bytes], pattern: str) -> list[str]:
-    names = zipfile.ZipFile(stream).namelist() if zipfile.is_zipfile(stream) else []
-    return [name for name in names if re.fullmatch(pattern, name)]
-
-
-def _pieces(stream: IO[bytes], pattern: str) -> Iterator[bytes]:
-    """Yield the XML of the matching members, in pieces that overlap by more than a tag."""
-    for name in _members(stream, pattern):
-        with zipfile.ZipFile(stream).open(name) as member:
-            piece = b""
-            while more := member.read(1 << 20):
-                yield (piece := piece[-200:] + more)
+def _pieces(stream: IO[bytes], member: str) -> Iterator[bytes]:
+    """Yield the XML of a member, in pieces that overlap by more than a tag."""
+    with zipfile.ZipFile(stream).open(member) as xml:
+        piece = b""
+        while more := xml.read(1 << 20):
+            yield (piece := piece[-200:] + more)

@@ -2,7 +2,6 @@
 
 import gzip
 from collections.abc import Callable, Iterable
-from itertools import chain
 from typing import IO, Any
 
 import numpy as np
@@ -14,21 +13,22 @@ from gknn.tables.cells import has_text, matches
 
 _FORMULA = r"(?s)(?:[=@\t\r]|[+-]+[^+-]).*"
 _SIGNED_NUMBER = r"[+-](?:\d+[.,]?\d*|[.,]\d+)(?:[eE][+-]?\d+)?"
-_OTHER_FORMATS = (".xlsx", ".xls", ".ods", ".npy", ".npz", ".json", ".zip", ".gknn")
+_OTHER_FORMATS = (".xlsx", ".xls", ".ods", ".npy", ".npz", ".json", ".jsonl", ".zip", ".gknn")
 Write = Callable[[Any], object]  # takes bytes
 
 
 def write_file(batches: Iterable[pa.Table], path: str, *, plain: bool = False) -> int:
     """Write Parquet, or else as `write_csv` does, with tabs and gzip if the name says so."""
-    name = path.lower()
-    if name.endswith(_OTHER_FORMATS):
+    name, is_zipped = path.lower().removesuffix(".gz"), path.lower().endswith(".gz")
+    is_parquet = name.endswith((".parquet", ".pq"))
+    if name.endswith(_OTHER_FORMATS) or (is_parquet and is_zipped):
         raise ValueError(f"Cannot write {path}. End the name in .csv, .tsv, .csv.gz or .parquet.")
-    separator = "\t" if name.removesuffix(".gz").endswith(".tsv") else ","
+    separator = "\t" if name.endswith(".tsv") else ","
     with whole_file(path) as stream:
-        if name.endswith((".parquet", ".pq")):
+        if is_parquet:
             _write_parquet(batches, stream)
             return 0
-        if not name.endswith(".gz"):
+        if not is_zipped:
             return write_csv(batches, stream.write, separator, plain=plain)
         with gzip.GzipFile("", "wb", 6, stream, mtime=0) as zipped:
             return write_csv(batches, zipped.write, separator, plain=plain)
@@ -89,5 +89,6 @@ def _write_parquet(batches: Iterable[pa.Table], stream: IO[bytes]) -> None:
     first = next(batches)
     # Without Arrow's own schema, labels read back as plain text rather than as categories.
     with pyarrow.parquet.ParquetWriter(stream, first.schema, store_schema=False) as writer:
-        for batch in chain([first], batches):
+        writer.write_table(first)
+        for batch in batches:
             writer.write_table(batch)

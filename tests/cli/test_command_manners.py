@@ -48,6 +48,8 @@ posix = pytest.mark.skipif(os.name != "posix", reason="needs signals")
         ("predict train.csv m.gknn", "not a gknn model"),
         ("predict m.gknn test.csv --json", "-o"),
         ("predict m.gknn test.csv -o p.xlsx", ".csv, .tsv"),
+        ("predict m.gknn test.csv -o p.jsonl", ".csv, .tsv"),
+        ("predict m.gknn test.csv -o p.parquet.gz", ".csv, .tsv"),
         ("predict index.gknn test.csv", "no labels to predict"),
         ("plot train.csv -o p.doc", ".png"),
         ("plot train.csv -o p.png --regions", "Pick two with --features"),
@@ -125,6 +127,13 @@ def test_queries_from_a_pipe_in_an_ascii_locale(cli):
     command = [*GKNN, "predict", "m.gknn", "-"]
     done = subprocess.run(command, input=b"x\n8\n1\n", env=env, capture_output=True)
     assert (done.stdout.decode(), done.stderr) == ("prediction\n否\n是\n", b"")
+
+
+def test_a_piped_npz_does_not_have_its_last_column_taken_for_the_labels(cli):
+    np.savez("d.npz", X=np.eye(8), y=np.arange(8) % 2)
+    content = Path("d.npz").read_bytes()
+    done = subprocess.run([*GKNN, "tune", "-"], input=content, capture_output=True)
+    assert (done.returncode, b"the labels, y, from a pipe" in done.stderr) == (1, True)
 
 
 @posix

@@ -60,17 +60,25 @@ def test_labels_of_an_array(tmp_path, read):
     words = [f"class {label}" for label in LABELS]
     np.save(tmp_path / "last.npy", np.column_stack([rows, LABELS]).astype(float))
     np.savez(tmp_path / "beside.npz", X=rows, y=np.array(words))
+    (tmp_path / "beside.gz").write_bytes(gzip.compress((tmp_path / "beside.npz").read_bytes()))
     np.save(tmp_path / "rows.npy", rows)
     (tmp_path / "bare.txt").write_text("\n".join(words))
     (tmp_path / "named.txt").write_text("\n".join(["kind", *words]))
     for data in [
         read(tmp_path / "last.npy"),
         read(tmp_path / "beside.npz"),
+        read(tmp_path / "beside.gz"),
         read(tmp_path / "rows.npy", labels=tmp_path / "bare.txt"),
         read(tmp_path / "rows.npy", labels=tmp_path / "named.txt"),
     ]:
         assert data.train.X.tolist() == rows.tolist()
         assert [int(data.classes[code].split()[-1]) for code in data.train.y] == LABELS.tolist()
+
+
+def test_an_array_of_words_has_its_labels_beside_it_too(tmp_path, read):
+    np.savez(tmp_path / "a.npz", X=[["red", "big"], ["blue", "small"]] * 2, y=[5, 5, 7, 7])
+    data = read(tmp_path / "a.npz")
+    assert (data.classes, len(data.columns.features)) == (["5", "7"], 2)
 
 
 def test_one_of_several_arrays_is_picked_by_name(tmp_path, read):
