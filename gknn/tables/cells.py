@@ -24,14 +24,12 @@ _NUMBER = f"(?:{WITH_POINT}|{WITH_COMMA})"
 _INFINITY = "(?i:[+-]?inf(?:inity)?)"
 UNIT = r"(?:[$€£¥]|\s?[^\d\s.,+-][^\d]{0,11})"
 _MONTH = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}"
-_DATE = "|".join(
-    [
-        r"\d{1,4}[-/.年]\s?\d{1,2}[-/.月]\s?\d{1,4}(?:[日T ,.].*)?",  # also the time 18.00.00
-        r"(?:19|20)\d\d[-/年](?:0?[1-9]|1[0-2])月?",
-        r"\d{1,2}:\d\d(?::\d\d.*| ?[ap]m)?",
-        rf"(?:[a-z]+, )?(?:\d{{1,2}}[-. ]+)?{_MONTH}[-., ]+\d.*",
-    ]
-)
+_DATES = [
+    r"\d{1,4}[-/.年]\s?\d{1,2}[-/.月]\s?\d{1,4}(?:[日T ,.].*)?",  # also the time 18.00.00
+    r"(?:19|20)\d\d[-/年](?:0?[1-9]|1[0-2])月?",
+    r"\d{1,2}:\d\d(?::\d\d.*| ?[ap]m)?",
+    rf"(?:[a-z]+, )?(?:\d{{1,2}}[-. ]+)?{_MONTH}[-., ]+\d.*",
+]
 _RESPELLINGS = [
     ("[\u2212\u2013]", "-"),  # typographic minus signs
     (r"^\((.*)\)$", r"-\1"),  # accountants' negatives
@@ -89,7 +87,7 @@ def matches(text: pa.Array, pattern: str) -> np.ndarray:
 
 
 def are_dates(text: pa.Array) -> bool:
-    return bool(matches(text, _DATE).sum() * 2 > len(text) - text.null_count)
+    return bool(matches(text, "|".join(_DATES)).sum() * 2 > len(text) - text.null_count)
 
 
 def shared_unit(values: Iterable[str]) -> str:

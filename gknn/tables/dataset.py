@@ -125,19 +125,17 @@ def _learn_columns(
     reasons = dict.fromkeys(ids, "only tells the rows apart (see --keep)")
     if not data.inside and data.labels.header and table.header:
         copy = find_names([data.labels.header[data.position]], table.names)[0]
-        reasons |= {} if copy is None else {copy: "has the name of the labels"}
+        if copy is not None:
+            reasons[copy] = "has the name of the labels"
     wanted = dict.fromkeys(map(table.find, choices.only)) or range(table.width)
     candidates = [j for j in wanted if j != label and j not in reasons and j not in dropped]
     if y is not None:
         copies = set(find_copies(table, candidates, y)) - choices.features_in(table)
         reasons |= dict.fromkeys(sorted(copies), "only repeats the label (see --keep)")
     features, about = learn_features(table, [j for j in candidates if j not in reasons], choices)
-    notes = [
-        f"Left out {table.name(j)}, which {reason}."
-        for j, reason in reasons.items()
-        if j not in dropped
-    ]
-    notes += [f"Dropped {listing([table.name(j) for j in dropped])}."] if dropped else []
+    notes = [f"Left out {table.name(j)}, which {reasons[j]}." for j in reasons if j not in dropped]
+    if dropped:
+        notes.append(f"Dropped {listing([table.name(j) for j in dropped])}.")
     notes += about
     if not features:
         advice = " ".join(notes) or "If it has several columns, pass --separator."

@@ -9,8 +9,6 @@ import pyarrow as pa
 from gknn.tables.cells import EITHER_MARK, UNIT, WITH_COMMA, WITH_POINT, matches
 from gknn.tables.table import Reading, Table
 
-# How many rows are looked at first, with and without a comma in any cell.
-_FIRST_ROWS = {True: 4000, False: 8}
 _DOUBTFUL = rf"[-+(]?[$€£¥]?\s?[1-9]\d{{0,2}}\.\d{{3}}{UNIT}?"
 
 
@@ -28,7 +26,8 @@ def with_decimal_mark(batches: Iterable[Table], reading: Reading) -> Iterator[Ta
         if reading.decimal is None and len(shown) != 1 and not batch.is_array:
             semicolons, has_commas = batch.separator == ";", bool(_holding(batch, b","))
             marked = _holding(batch, b".", b",")
-            first = [column[: _FIRST_ROWS[has_commas]] for column in marked.values()]
+            n_first = 4000 if has_commas else 8  # these rows mostly tell, which spares the rest
+            first = [column[:n_first] for column in marked.values()]
             shown |= _marks(first) or _marks(marked.values())
             if len(shown) != 1:
                 doubt = doubt or _first_doubt(batch, marked)

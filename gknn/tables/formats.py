@@ -8,6 +8,7 @@ from gknn.tables import typed
 from gknn.tables.delimited import read_delimited
 from gknn.tables.table import Reading, Table
 
+Reader = Callable[[Iterator[str], str, Reading], Iterator[Table]]  # of a file's text and its name
 _ARCHIVES = {
     "a ZIP archive": rb"PK\x03\x04",
     "a bzip2 file": rb"BZh[1-9](1AY&SY|\x17rE8P)",
@@ -54,9 +55,7 @@ def refuse_others(start: bytes | str, source: str) -> None:
             raise ValueError(f"{source} is {name}, which gknn does not read. {advice}.")
 
 
-def text_reader(
-    text: str, source: str, reading: Reading
-) -> Callable[[Iterator[str], str, Reading], Iterator[Table]]:
+def text_reader(text: str, source: str, reading: Reading) -> Reader:
     """Return the reader for a file that starts with `text`."""
     if text.count("\0") * 10 > len(text):
         raise ValueError(f"{source} is not a table or an array. If it is text, pass --encoding.")
