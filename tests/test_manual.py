@@ -5,6 +5,8 @@ from pathlib import Path
 
 import pytest
 
+from gknn.core.metrics import ALIASES, METRICS
+
 ROOT = Path(__file__).parents[1]
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
 
@@ -34,6 +36,11 @@ def test_every_link_resolves(page):
 def test_the_readme_lists_every_page():
     readme = prose(ROOT / "README.md")
     assert [page.name for page in ROOT.glob("docs/*.md") if f"docs/{page.name}" not in readme] == []
+
+
+def test_every_metric_is_in_the_manual():
+    words = set(re.findall(r"\w+", prose(ROOT / "docs/metrics.md")))
+    assert {*METRICS, *ALIASES} - words == {"pyfunc"}  # scikit-learn's word for a function
 
 
 @pytest.mark.parametrize("page", ["README.md", "docs/search.md", "docs/plots.md"])

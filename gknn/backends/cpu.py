@@ -7,7 +7,7 @@ from types import ModuleType
 
 import numpy as np
 
-from gknn.backends.arrays import Array, move
+from gknn.backends.arrays import Array, move, on_host
 from gknn.limits import usable_memory
 
 
@@ -35,6 +35,10 @@ class Backend:
     def put(self, array: Array) -> Array:
         """Return `array` on this backend."""
         return move(array, self.xp)
+
+    def reach(self, array: Array) -> Array:
+        """Return `array` where this backend can read it: as it is on the host, or else here."""
+        return array if on_host(array) else self.put(array)
 
     def stream(self, arrays: Iterable[Array]) -> Iterator[Array]:
         """Yield each of `arrays` on this backend."""

@@ -9,9 +9,20 @@ NOT_INSTALLED = "CuPy is not installed"
 
 
 @cache
+def is_installed() -> bool:
+    """Tell whether there is a CuPy, without importing it."""
+    return sys.modules.get("cupy") is not None or find_spec("cupy") is not None
+
+
+def is_started() -> bool:
+    """Tell whether this process has paid for importing CuPy and trying the GPU."""
+    return obstacle.cache_info().currsize > 0
+
+
+@cache
 def obstacle() -> str | None:
     """Say why CuPy cannot compute here; None if it can."""
-    if sys.modules.get("cupy") is None and find_spec("cupy") is None:
+    if not is_installed():
         return NOT_INSTALLED
     try:
         import cupy

@@ -37,7 +37,6 @@ OPERATIONS = {
     np.minimum: "{0} > {1} ? {1} : {0}",
     np.where: "{} ? {} : {}",
 }
-VIEWS = {np.int64: "__double_as_longlong({})", np.float64: "__longlong_as_double({})"}
 
 
 class Symbol(np.lib.mixins.NDArrayOperatorsMixin):
@@ -53,7 +52,8 @@ class Symbol(np.lib.mixins.NDArrayOperatorsMixin):
         return self._step(OPERATIONS[function], *inputs)
 
     def view(self, dtype: type) -> "Symbol":
-        return self._step(VIEWS[dtype], self)
+        cast = "__double_as_longlong" if dtype is np.int64 else "__longlong_as_double"
+        return self._step(cast + "({})", self)
 
     def _step(self, form: str, *inputs: Any) -> "Symbol":
         result = Symbol(f"step{len(self.lines)}", self.lines)

@@ -38,7 +38,7 @@ def evaluate(args: Namespace, data: Dataset) -> Report:
     report = files.describe(data)
     report.facts["n_test"] = len(y)
     training.describe(report, args, data, k)
-    work.describe(report, backends.select(args.backend).name)
+    work.describe(report, backends.backend_of(answers if data.classes is None else answers[1]).name)
     if data.classes is None:
         r2, error = training.regression_scores(y, backends.to_host(answers)).values()
         undefined = "undefined: the test rows all have one value"

@@ -155,7 +155,7 @@ def _test(parser: Any) -> None:
 
 def _backend(parser: Any) -> None:
     backends = _one_of("auto", "numpy", "cupy")
-    parser.add_argument("--backend", **backends, help="auto takes a working GPU (auto)")
+    parser.add_argument("--backend", **backends, help="auto takes whichever is sooner (auto)")
 
 
 def _json(parser: Any) -> None:

@@ -12,8 +12,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from gknn import backends
-from gknn.backends import to_host
+from gknn.backends import backend_of, to_host
 from gknn.cli import files
 from gknn.cli.console import Report, aside, printable, working
 from gknn.core.topk import Neighbors
@@ -56,7 +55,7 @@ def run(args: Namespace) -> None:
     report = Report()
     report.add("Queries", f"{args.queries}, {counted(job.n_rows, 'row')}", n_rows=job.n_rows)
     report.add("Note", *notes, notes=notes)
-    work.describe(report, backends.select(args.backend).name)
+    work.describe(report, job.backend)
     report.add("Saved", output, output=output)
     report.show(args.json)
 
@@ -77,6 +76,7 @@ class _Job:
         _check_model(saved, args)
         saved.arrays.pop("unscaled_rows", None)  # only adding rows needs them
         self.model, self.rule = saved.predictor(args.backend)
+        self.backend = self.model.training.backend.name  # or the one that last answered
         targets, width = self.model.targets, self.model.training.shape[1]
         with suppress(OSError):  # at a guess, eight bytes for each value
             self.model.training.built.index.expect(os.path.getsize(args.queries) // (8 * width))
@@ -139,12 +139,14 @@ class _Job:
         if not len(X):
             return np.zeros(0), np.zeros((0, len(self.classes))), Neighbors.empty(0, self.k, np)
         found = X if rule.by_radius else model.voters(X, rule)
-        if not self.classes:
-            return to_host(model.predict(found, rule)).ravel(), None, found
-        codes = to_host(model.poll(found, rule, model.targets.elect)[0][0])
+        if self.classes:
+            predicted = model.poll(found, rule, model.targets.elect)[0][0]
+        else:
+            predicted = model.predict(found, rule)
+        self.backend, predicted = backend_of(predicted).name, to_host(predicted).ravel()
         if not self.args.proba:
-            return codes, None, found
-        return codes, to_host(model.poll(found, rule, model.targets.predict_proba)[0]), found
+            return predicted, None, found
+        return predicted, to_host(model.poll(found, rule, model.targets.predict_proba)[0]), found
 
 
 def _one_ahead(items: Iterator[Any]) -> Iterator[Any]:

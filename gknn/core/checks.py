@@ -8,17 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gknn.backends import (
-    Array,
-    Budget,
-    as_array,
-    backend_of,
-    move,
-    namespace,
-    on_host,
-    to_host,
-    widen,
-)
+from gknn.backends import Array, Budget, as_array, backend_of, move, namespace, on_host, to_host
+from gknn.backends.arrays import widen
 from gknn.backends.budget import VALUE_BYTES
 from gknn.backends.upload import prepare_copy
 from gknn.core.layout import canonical, is_sparse, stored, values_per_row
@@ -93,9 +84,7 @@ def _from_objects(objects: np.ndarray, name: str) -> np.ndarray:
             numbers[place] = np.nan if value is missing else value
         except (TypeError, ValueError, OverflowError) as error:
             where = " at row {}, column {}".format(*place) if objects.ndim == 2 else ""
-            kind = (
-                TypeError if isinstance(value, Mapping) else ValueError
-            )  # as scikit-learn expects
+            kind = TypeError if isinstance(value, Mapping) else ValueError  # as in scikit-learn
             raise kind(
                 f"{name} must be a rectangular table of numbers, but it has {value!r:.50}{where}. "
                 f"Encode or drop that column ({error})."

@@ -12,9 +12,8 @@ def names_of(data: Any) -> Names:
     """Return the column names of a pandas, Polars or Dask frame or an Arrow table, as text."""
     if not hasattr(type(data), "columns"):
         return ()
-    return tuple(
-        map(str, data.column_names if hasattr(type(data), "column_names") else data.columns)
-    )
+    names = data.column_names if hasattr(type(data), "column_names") else data.columns
+    return tuple(map(str, names))
 
 
 def check_order(known: Names, given: Names) -> None:

@@ -33,6 +33,9 @@ class Formula(NamedTuple):
         return name or (Formula, tuple(self))
 
 
+# Terms
+
+
 def squared_gap(a: Any, b: Any, p: float) -> Any:
     gap = a - b
     gap *= gap
@@ -115,6 +118,9 @@ def product(a: Any, b: Any, p: float) -> Any:
     return a * b
 
 
+# Finishes
+
+
 def total(totals: Any, n_features: int, p: float) -> Any:
     return totals[0]
 
@@ -179,7 +185,9 @@ def yule(totals: Any, n_features: int, p: float) -> Any:
     return 2.0 * crossed / np.maximum(crossed + matched, 1.0)
 
 
-# A ceiling is only a bound, so any library's last bits will do for it.
+# Ceilings. They are only bounds, so any library's last bits will do.
+
+
 def itself(distance: Any, p: float) -> Any:
     return distance
 
@@ -196,7 +204,7 @@ def to_the_p(distance: Any, p: float) -> Any:
     return np.power(distance, p)
 
 
-def squared_chord(distance: Any, p: float) -> Any:
+def total_of_arc(distance: Any, p: float) -> Any:
     chord = 2.0 * np.sin(np.minimum(distance, np.pi) * 0.5)
     return chord * chord
 
@@ -208,7 +216,7 @@ MANHATTAN = Formula((gap,), total, ceiling=itself)
 CHEBYSHEV = Formula((widest_gap,), total, ceiling=itself)
 MINKOWSKI = Formula((gap_to_the_p, widest_gap), pth_root, ceiling=to_the_p)
 INNER_PRODUCT = Formula((product,), negated)
-ARC = Formula((squared_gap,), arc, ceiling=squared_chord)
+ARC = Formula((squared_gap,), arc, ceiling=total_of_arc)
 NAN_EUCLIDEAN = Formula((known_squared_gap, known), scaled_root)
 CANBERRA = Formula((relative_gap,), total)
 BRAY_CURTIS = Formula((gap, size_of_sum), ratio)

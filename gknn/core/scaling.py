@@ -37,8 +37,9 @@ class Scaling(NamedTuple):
 
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, np.ndarray]) -> "Scaling":
-        given = {name: np.array(arrays[name]) for name in cls._fields[1:] if name in arrays}
-        return cls(arrays["method"].item(), **{"own_exp": False} | given)
+        given: dict[str, Any] = {"own_exp": False}
+        given |= {name: np.array(arrays[name]) for name in cls._fields[1:] if name in arrays}
+        return cls(arrays["method"].item(), **given)
 
     def arrays(self) -> dict[str, np.ndarray]:
         fields = self._asdict().items()

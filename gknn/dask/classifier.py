@@ -118,9 +118,8 @@ class KNeighborsClassifier(ClassifierMixin, BaseEstimator):
 
     def score(self, X: Any, y: Any) -> float:
         """Return the fraction of queries whose label is right."""
-        rows, given = (
-            (None, Blocks(_required(y), "y")) if X is None else keep_together(X, _required(y))
-        )
+        y = _required(y)
+        rows, given = (None, Blocks(y, "y")) if X is None else keep_together(X, y)
         queries, labels = self._poll(rows, probabilities=False)
         spans = queries.spans()
         pairs = zip(labels, spans, strict=True)
@@ -130,9 +129,8 @@ class KNeighborsClassifier(ClassifierMixin, BaseEstimator):
 
     def _poll(self, X: Any, probabilities: bool) -> tuple[Blocks, list[Delayed]]:
         check_is_fitted(self)
-        rule, targets = (
-            delayed(each, traverse=False) for each in (Rule.of(vars(self)), self._targets)
-        )
+        rule = delayed(Rule.of(vars(self)), traverse=False)
+        targets = delayed(self._targets, traverse=False)
         queries, found = self._sharded.nearest(X, self.n_neighbors)
         return queries, [delayed(_vote)(each, targets, rule, probabilities) for each in found]
 
@@ -170,9 +168,9 @@ def _one_of_each(classes: np.ndarray) -> Labels:
 
 def _vote(found: Neighbors, targets: Classification, rule: Rule, probabilities: bool) -> np.ndarray:
     tables = [Neighbors(found.distances, found.indices % len(targets.outputs[0].classes))]
-    return (
-        targets.predict_proba(tables, rule)[0] if probabilities else targets.predict(tables, rule)
-    )
+    if probabilities:
+        return targets.predict_proba(tables, rule)[0]
+    return targets.predict(tables, rule)
 
 
 def _n_right(predicted: np.ndarray, truth: np.ndarray) -> int:

@@ -115,11 +115,7 @@ def _answer_array(
 
 
 def _answer_frame(
-    block: Any,
-    parcel: Parcel,
-    method: str,
-    layout: Layout,
-    partition_info: Any = None,
+    block: Any, parcel: Parcel, method: str, layout: Layout, partition_info: Any = None
 ) -> Any:
     def place(row: int) -> str:
         return f"{row} of partition {partition_info['number']} (index {block.index[row]})"

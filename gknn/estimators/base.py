@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any, ClassVar, Self, TypedDict
+from typing import Any, ClassVar, Self, TypedDict, Unpack
 
 import numpy as np
 from sklearn.base import BaseEstimator, MultiOutputMixin
@@ -67,7 +67,7 @@ class NeighborsBase(MultiOutputMixin, BaseEstimator):
         return training.settings.metric_params | training.built.index.metric.params
 
     def plan(self, n_queries: int, k: int) -> Plan:
-        """Say which backend and screen a search of this size would use."""
+        """Say which `backend` and `screen` a search of this size would use."""
         return self._fitted().training.built.index.plan(n_queries, k)
 
     def export_state(self) -> State:
@@ -206,3 +206,19 @@ class NeighborsBase(MultiOutputMixin, BaseEstimator):
         tags.input_tags.pairwise = tags.input_tags.positive_only = self._metric_is("precomputed")
         tags.input_tags.allow_nan = self._metric_is("nan_euclidean")
         return tags
+
+
+class Predictor(NeighborsBase):
+    """What classifiers and regressors share."""
+
+    __metadata_request__fit: ClassVar = {"sample_weight": None}
+    __metadata_request__partial_fit: ClassVar = {"sample_weight": None}
+
+    def fit(self, X: Any, y: Any, **params: Unpack[FitParams]) -> Self:  # type: ignore[override]
+        """Index the rows `X`, whose targets are `y`. A `sample_weight` multiplies a row's vote."""
+        return self._learn(X, y, anew=True, **params)
+
+    def predict(self, X: Any) -> Array:
+        """Return each query's target. With `X=None`, each training row's, from the others."""
+        with naming_columns(X):
+            return self._deliver(self._fitted().predict(self._queries(X), self._rule()), X)

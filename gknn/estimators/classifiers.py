@@ -3,15 +3,15 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property, partial
-from typing import Any, ClassVar, Self, Unpack
+from typing import Any, Self, Unpack
 
 import numpy as np
 from sklearn.base import ClassifierMixin
 
-from gknn.backends import Array, as_array, to_host
+from gknn.backends import Array, as_array, backend_of, to_host
 from gknn.core.columns import naming_columns
 from gknn.core.vote import Weighting
-from gknn.estimators.base import FitParams, NeighborsBase
+from gknn.estimators.base import FitParams, Predictor
 from gknn.estimators.queries import KNeighborsMixin, RadiusNeighborsMixin
 from gknn.model.classification import Classification
 from gknn.model.inputs import read_weights
@@ -35,27 +35,16 @@ class Vote:
         return self._probabilities()
 
 
-class Classifier(ClassifierMixin, NeighborsBase):
+class Classifier(ClassifierMixin, Predictor):
     """Votes on labels, for one output or several."""
 
     _task = Classification
-    __metadata_request__fit: ClassVar = {"sample_weight": None}
-    __metadata_request__partial_fit: ClassVar = {"sample_weight": None}
-
-    def fit(self, X: Any, y: Any, **params: Unpack[FitParams]) -> Self:  # type: ignore[override]
-        """Index the rows `X`, whose labels are `y`. A `sample_weight` multiplies a row's vote."""
-        return self._learn(X, y, anew=True, **params)
 
     def partial_fit(  # type: ignore[override]
         self, X: Any, y: Any, classes: Any = None, **params: Unpack[FitParams]
     ) -> Self:
         """Add rows. New classes may come at any time; `classes` declares some beforehand."""
         return self._learn(X, y, classes, **params)
-
-    def predict(self, X: Any) -> Array:
-        """Return each query's label. With `X=None`, each training row's, by the others' vote."""
-        with naming_columns(X):
-            return self._deliver(self._fitted().predict(self._queries(X), self._rule()), X)
 
     def predict_proba(self, X: Any) -> Any:
         """Return each of `classes_`'s part of each query's vote; a list, for several outputs."""
@@ -138,12 +127,12 @@ class KNeighborsClassifier(Classifier, KNeighborsMixin):
         self._keep(locals())
 
     def vote(self, X: Any) -> Vote:
-        """Return the labels, ties, probabilities and voters of the queries `X`, from one search."""
+        """Return the `labels`, `tied`, `shares`, `distances` and `rows` of `X`, from one search."""
         model, rule = self._fitted(), self._rule()
         with naming_columns(X):
             found = model.voters(self._queries(X), rule)
         codes, tied = model.poll(found, rule, model.targets.elect)
-        with model.training.backend.active():
+        with backend_of(tied).active():
             results = model.targets.decode(codes), tied, *found
         labels, tied, distances, indices = (self._deliver(result, X) for result in results)
         probabilities = partial(self._probabilities, model, found, rule, X)

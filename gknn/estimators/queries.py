@@ -78,10 +78,8 @@ class RadiusNeighborsMixin(NeighborsBase):
         return as_graph(self._within(model, X, radius, sort_results), model.training.shape[0], mode)
 
     def _within(self, model: Model, X: Any, radius: Any, by_distance: bool) -> Pairs:
-        index, radius = (
-            model.training.built.index,
-            self._rule().radius if radius is None else radius,
-        )
+        index = model.training.built.index
+        radius = self._rule().radius if radius is None else radius
         with naming_columns(X):
             pairs = index.pairs_within(None if X is None else model.scaled(self._read(X)), radius)
         return pairs if by_distance else by_index(pairs, len(index))
@@ -112,10 +110,8 @@ def by_index(pairs: Pairs, n_rows: int) -> Pairs:
 def as_graph(neighbors: Neighbors | Pairs, n_rows: int, mode: str) -> Any:
     """Return a SciPy CSR matrix of the distances, or of ones, in the order given."""
     if isinstance(neighbors, Neighbors):
-        m, k = neighbors.indices.shape
-        neighbors = Pairs(
-            neighbors.distances.ravel(), neighbors.indices.ravel(), np.arange(m + 1) * k
-        )
+        offsets = np.arange(len(neighbors.indices) + 1) * neighbors.k
+        neighbors = Pairs(neighbors.distances.ravel(), neighbors.indices.ravel(), offsets)
     distances, indices, offsets = map(to_host, neighbors)
     values = distances if mode == "distance" else np.ones(len(indices))
     graph = csr_matrix((values, indices, offsets), shape=(len(offsets) - 1, n_rows))

@@ -1,13 +1,13 @@
 """The regressors."""
 
-from typing import Any, ClassVar, NamedTuple, Self, Unpack
+from typing import Any, NamedTuple, Self, Unpack
 
 from sklearn.base import RegressorMixin
 
 from gknn.backends import Array, as_array, to_host
 from gknn.core.columns import naming_columns
 from gknn.core.vote import Weighting
-from gknn.estimators.base import FitParams, NeighborsBase
+from gknn.estimators.base import FitParams, Predictor
 from gknn.estimators.queries import KNeighborsMixin, RadiusNeighborsMixin
 from gknn.model.inputs import read_targets, read_weights
 from gknn.model.regression import Regression
@@ -21,27 +21,16 @@ class Estimate(NamedTuple):
     rows: Array  # their indices
 
 
-class Regressor(RegressorMixin, NeighborsBase):
+class Regressor(RegressorMixin, Predictor):
     """Averages targets, for one output or several."""
 
     _task = Regression
-    __metadata_request__fit: ClassVar = {"sample_weight": None}
-    __metadata_request__partial_fit: ClassVar = {"sample_weight": None}
-
-    def fit(self, X: Any, y: Any, **params: Unpack[FitParams]) -> Self:  # type: ignore[override]
-        """Index the rows `X`, whose values are `y`. A `sample_weight` multiplies a row's vote."""
-        return self._learn(X, y, anew=True, **params)
 
     def partial_fit(  # type: ignore[override]
         self, X: Any, y: Any, **params: Unpack[FitParams]
     ) -> Self:
         """Add rows to those so far."""
         return self._learn(X, y, **params)
-
-    def predict(self, X: Any) -> Array:
-        """Return each query's value. With `X=None`, each training row's, from the others."""
-        with naming_columns(X):
-            return self._deliver(self._fitted().predict(self._queries(X), self._rule()), X)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return R², averaged over the outputs."""
@@ -87,7 +76,7 @@ class KNeighborsRegressor(Regressor, KNeighborsMixin):
         self._keep(locals())
 
     def vote(self, X: Any) -> Estimate:
-        """Return the values and the voters of the queries `X`, from one search."""
+        """Return the `values` of the queries `X`, and their voters' `distances` and `rows`."""
         model, rule = self._fitted(), self._rule()
         with naming_columns(X):
             found = model.voters(self._queries(X), rule)

@@ -6,7 +6,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from gknn.backends import Array, move, namespace, on_host, to_host
+from gknn.backends import Array, backend_of, move, namespace, on_host, to_host
 from gknn.core.topk import Neighbors
 from gknn.estimators import attributes
 from gknn.estimators.classifiers import KNeighborsClassifier
@@ -136,7 +136,7 @@ class KNeighborsClassifierCV(KNeighborsClassifier):
         rows = self._as_rows(self._unwrapped(X))
         host_rows = rows if on_host(rows) else np.empty((len(y), 1))
         for train, test in check_cv(self.cv, y, classifier=True).split(host_rows, y, groups):
-            with whole._model.training.backend.active():
+            with backend_of(rows).active():
                 kept, left = (move(np.asarray(each), namespace(rows)) for each in (train, test))
                 usable = rows[:, kept] if self._metric_is("precomputed") else rows
                 known, unseen = usable[kept], usable[left]

@@ -1,24 +1,27 @@
 """The index: checks what a user gives it, keeps the rows, and starts each search."""
 
+from copy import copy
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from gknn import backends
-from gknn.backends import Array, Budget, as_array, kind_of, like, move, namespace, on_host, to_host
+from gknn.backends import Array, Backend, as_array, kind_of, like, move, namespace, to_host
 from gknn.core.checks import as_rows, check_count, check_k, check_rows, unmasked
 from gknn.core.columns import Names, check_order, names_of, naming_columns
 from gknn.core.layout import is_sparse
 from gknn.core.metrics import Metric
 from gknn.core.resolve import resolve
 from gknn.core.topk import without_self
+from gknn.index import placement
 from gknn.index.contents import Contents
+from gknn.index.placement import budget_for
 from gknn.index.radius import Pairs, gather, split
 from gknn.index.search import Search
 from gknn.index.segment import Segment
-from gknn.planner import portable
-from gknn.screens.base import Job
-from gknn.threads import lock_of, thread_count
+from gknn.planner import HINTS, portable
+from gknn.screens.cuda.fused import Fused
+from gknn.threads import lock_of
 
 
 class Plan(NamedTuple):
@@ -49,7 +52,7 @@ class Index:
         The distance: a name, a function of two rows, or "precomputed". `p` is the power of
         "minkowski". Sparse rows, functions and precomputed distances stay on the host.
     backend
-        "numpy", "cupy", or "auto" for a working GPU if there is one.
+        "numpy", "cupy", or "auto" for whichever would finish each search sooner.
     algorithm
         "auto" picks the fastest screen. "reference" measures every pair. A screen's name forces it.
     n_jobs
@@ -113,17 +116,20 @@ class Index:
 
     def _first_contents(self, rows: Array) -> Contents:
         """Settle the backend and the metric, and keep `rows`."""
-        params = self.params
-        self.backend = backends.select(params["backend"], rows)
-        with self.backend.active():
+        params, algorithm = self.params, self.params["algorithm"]
+        self._may_move = backends.allows_gpu(params["backend"])
+        needs_gpu = self._may_move and algorithm == Fused.name and backends.device.is_usable()
+        backend = backends.select("cupy" if needs_gpu else params["backend"], rows)
+        with backends.backend_of(rows).active():
             metric = resolve(params["metric"], params["p"], params["metric_params"], rows)
         params["metric_params"] = metric.params or None  # with any that were learned
-        if not metric.is_dense_formula:
-            self.backend = backends.select("numpy")
+        backend = backend if metric.is_dense_formula else Backend()
+        self._may_move &= backend.is_host and metric.is_dense_formula and algorithm in HINTS
         if metric.is_precomputed and rows.shape[0] != rows.shape[1]:
             raise ValueError(f"Precomputed matrix must be square, but X has shape {rows.shape}.")
-        with self.backend.active():
-            return Contents([Segment(rows, metric, params["algorithm"], self._budget(metric))])
+        with backend.active():
+            budget = budget_for(self.params, backend, metric)
+            return Contents([Segment(backend.reach(rows), metric, algorithm, budget)])
 
     def __len__(self) -> int:
         return len(self._contents)
@@ -145,6 +151,11 @@ class Index:
         return _rebuild, (rows, portable(self.params), self.columns)
 
     @property
+    def backend(self) -> Backend:
+        """Where the rows are kept. `plan` says where a search would run."""
+        return self._contents.backend
+
+    @property
     def metric(self) -> Metric:
         """The distance, with any parameters that it has learned from the rows."""
         return self._contents.metric
@@ -159,9 +170,16 @@ class Index:
         if self.metric.is_precomputed:
             raise ValueError("Rows cannot be added to precomputed distances. Build a new index.")
         check_order(self.columns, names_of(more_rows))
-        with lock_of(self), self.backend.active(), naming_columns(more_rows):
-            rows = as_rows(more_rows, "X", self.n_features)
-            self._contents = self._contents.with_rows(rows, self._budget())
+        with lock_of(self), naming_columns(more_rows):
+            rows, before = as_rows(more_rows, "X", self.n_features), self._contents
+            after = self._with_rows(before, rows)
+            after.on_gpu = before.on_gpu and self._with_rows(before.on_gpu, rows)
+            self._contents = after
+
+    def _with_rows(self, contents: Contents, rows: Array) -> Contents:
+        with (backend := contents.backend).active():
+            budget = budget_for(self.params, backend, contents.metric)
+            return contents.with_rows(backend.reach(rows), budget)
 
     def expect(self, n_queries: int) -> None:
         """Plan as for `n_queries` at once, though they will come in batches."""
@@ -169,15 +187,24 @@ class Index:
         self._contents.shortcuts.by_call.clear()
 
     def plan(self, n_queries: int, k: int) -> Plan:
-        """Say which backend and screen a search of this size would use."""
+        """Say which `backend` and `screen` a search of this size would use."""
         contents = self._contents
         n_queries, k = check_count(n_queries, "n_queries"), check_k(k, len(contents))
-        with self.backend.active():
-            budget = self._budget()
-            block = next(max(contents.segments, key=len).blocks(budget))
-            points, n_planned = block.points, max(n_queries, self._n_expected)
-            job = Job(points, n_planned, k, points.extreme, budget, len(points) / len(contents))
-            return Plan(self.backend.name, block.plan(job).screen.name)
+        n_queries = max(n_queries, self._n_expected)
+        if self._may_move:
+            contents = placement.place(contents, self.params, None, n_queries, k)
+        with (backend := contents.backend).active():
+            budget = budget_for(self.params, backend, contents.metric)
+            _, route = placement.plan(contents, n_queries, k, budget)
+        return Plan(backend.name, route.screen.name)
+
+    def placed_for(self, queries: Array | None, k: int | None) -> "Index":
+        """Return an index of the same rows, fixed to the backend that suits these `queries`."""
+        if not self._may_move:
+            return self
+        placed = copy(self)
+        placed._contents, placed._may_move = self._placed(placed._contents, queries, k), False
+        return placed
 
     def search(self, Q: Any, k: int) -> tuple[Array, Array]:
         """Return the (n_queries, k) float64 distances and int64 indices of the `k` nearest rows.
@@ -189,8 +216,8 @@ class Index:
             return quick.distances, quick.indices
         k = check_k(k, len(contents), without_self=Q is None)
         n_wanted = k + 1 if Q is None else k
-        with self.backend.active():
-            search = self._checked_search(contents, Q)
+        search = self._checked_search(contents, Q, n_wanted)
+        with search.budget.backend.active():
             if contents.metric.is_precomputed and is_sparse(search.queries):
                 _check_graph(search.queries, n_wanted)
             found = search.run(n_wanted)
@@ -211,36 +238,38 @@ class Index:
 
     def pairs_within(self, Q: Any, radius: Any) -> Pairs:
         """Return what `within` does, laid end to end as in a CSR matrix."""
-        with self.backend.active():
-            search = self._checked_search(self._contents, Q)
+        search = self._checked_search(self._contents, Q, None)
+        with search.budget.backend.active():
             radii = _check_radius(radius, search.queries.shape[0], self.metric)
             pairs = gather(search, move(radii, namespace(search.queries)), skip_self=Q is None)
             return Pairs(*(like(array, self._kind if Q is None else Q) for array in pairs))
 
-    def _budget(self, metric: Metric | None = None) -> Budget:
-        """Return the threads and memory that one call may use."""
-        n_jobs = self.params["n_jobs"]
-        if (
-            n_jobs is None and (metric or self.metric).function
-        ):  # it need not be safe to call from threads
-            n_jobs = 1
-        return Budget(self.backend, thread_count(n_jobs), self.params["memory_limit"])
+    def _placed(self, contents: Contents, queries: Array, k: int | None) -> Contents:
+        """Return `contents` on the backend that suits these queries; None stands for the rows."""
+        if not self._may_move:
+            return contents
+        n_queries = max(len(contents) if queries is None else queries.shape[0], self._n_expected)
+        return placement.place(contents, self.params, queries, n_queries, k)
 
-    def _checked_search(self, contents: Contents, Q: Any) -> Search:
-        metric, budget, name = contents.metric, self._budget(), self.query_name
+    def _checked_search(self, contents: Contents, Q: Any, k: int | None) -> Search:
+        """Check `Q`, and settle where its `k` nearest, or those in a radius, are searched for."""
+        metric, name = contents.metric, self.query_name
         if metric.n_features not in (None, self.n_features):
             raise ValueError(
                 f"{metric.name.title()} distance only valid in {metric.n_features} dimensions, "
                 f"but the rows have {self.n_features} features."
             )
-        if Q is None:
-            return Search(contents, *contents.as_queries(), budget, self._n_expected)
         check_order(self.columns, names_of(Q))
         with naming_columns(Q):
-            queries = as_rows(Q, name, self.n_features)
-            queries = queries if on_host(queries) else self.backend.put(queries)
-            sizes = check_rows(queries, name, metric.allow_nan, metric.is_precomputed, budget)
-            metric.check_coordinates(queries, name)
+            queries = None if Q is None else as_rows(Q, name, self.n_features)
+            contents = self._placed(contents, queries, k)
+            with (backend := contents.backend).active():
+                budget = budget_for(self.params, backend, metric)
+                if queries is None:
+                    return Search(contents, *contents.as_queries(), budget, self._n_expected)
+                queries = backend.reach(queries)
+                sizes = check_rows(queries, name, metric.allow_nan, metric.is_precomputed, budget)
+                metric.check_coordinates(queries, name)
         return Search(contents, queries, metric.is_extreme(sizes), budget, self._n_expected)
 
 

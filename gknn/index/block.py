@@ -32,6 +32,7 @@ class Route(NamedTuple):
     block: "Block"  # the one that was asked, or its rows without their surplus copies
     screen: type[Screen]
     seconds: float  # that a query will take
+    build_seconds: float
 
 
 class Block:

@@ -18,7 +18,8 @@ class Contents:
 
     def __init__(self, segments: list[Segment]) -> None:
         self.segments, self.metric = segments, segments[0].metric
-        self.shortcuts = Shortcuts()
+        self.backend, self.shortcuts = segments[0].backend, Shortcuts()
+        self.on_gpu: Contents | None = None  # a copy, once a search has been worth making one
         self._n_rows = sum(map(len, segments))
 
     def __len__(self) -> int:

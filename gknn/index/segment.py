@@ -38,10 +38,9 @@ class Segment:
     """Checked rows that nobody else can edit. A memory map, or rows too many for a GPU, stream."""
 
     def __init__(self, rows: Array, metric: Metric, algorithm: str, budget: Budget) -> None:
-        self.metric, self.algorithm, self.extreme = metric, algorithm, False
-        self._rows = GuardedRows(
-            conform(rows, np.dtype(np.float64), True).copy() if metric.sparse else rows
-        )
+        self.metric, self.algorithm, self.backend = metric, algorithm, budget.backend
+        kept = conform(rows, np.dtype(np.float64), True).copy() if metric.sparse else rows
+        self._rows, self.extreme = GuardedRows(kept), False
         self.is_mapped = self._rows.is_mapped
         if algorithm not in planner.HINTS:
             planner.check_algorithm(algorithm, self._sample_job(budget))
@@ -51,17 +50,15 @@ class Segment:
             # Few enough rows for a query's scores to stay in cache, and its visits in memory.
             most = min(budget.fitting(2), 1 << 22)
             self.cuts = weighted_slices(np.diff(self.rows.indptr) + 128, most)
-            self._streams = False
+            self.streams = False
         else:
             xp, most = self._place(budget)
             if not self.is_mapped:
                 own = xp.empty(rows.shape, budget.backend.stored_dtype(rows.dtype))
-            self.cuts, self._streams = (
-                slices(len(self), min(most, MOST_BLOCK_ROWS)),
-                most < len(self),
-            )
+            self.cuts = slices(len(self), min(most, MOST_BLOCK_ROWS))
+            self.streams = most < len(self)
         if metric.is_precomputed:  # the queries hold the distances, so these rows are never read
-            self.cuts, self._streams = [slice(len(self))], False
+            self.cuts, self.streams = [slice(len(self))], False
         sizes = check_rows(rows, "X", metric.allow_nan, metric.is_precomputed, budget, own)
         self.extreme = metric.is_extreme(sizes)
         self._rows = self._rows if own is None else GuardedRows(own)
@@ -84,7 +81,7 @@ class Segment:
         """Yield the rows in order. Blocks are kept for next time unless they stream."""
         self._rows.read()  # which notices a changed file, for the blocks that are kept too
         loaded = (self._load(cut, budget.backend) for cut in self.cuts)
-        if self._streams:
+        if self.streams:
             return loaded
         self._blocks = self._blocks or list(loaded)
         return iter(self._blocks)

@@ -22,9 +22,8 @@ def exact_array(values: Any) -> np.ndarray:
     elif names_of(values):
         given = np.stack([np.asarray(values[name]).astype(object) for name in values.columns], 1)
     else:
-        given = np.frompyfunc(lambda value: np.asarray(value).item(), 1, 1)(
-            np.array(values, object)
-        )
+        as_python = np.frompyfunc(lambda value: np.asarray(value).item(), 1, 1)
+        given = as_python(np.array(values, object))
     return array if (given == array).all() else given
 
 

@@ -12,10 +12,9 @@ class Labels:
     """One output's classes, how many rows have each, and each row's position among them."""
 
     def __init__(self, classes: np.ndarray, codes: Lookup, counts: Any = None) -> None:
-        self.classes, self.codes = classes, codes
-        self.counts = (
-            np.bincount(codes.values, minlength=len(classes)) if counts is None else counts
-        )
+        if counts is None:
+            counts = np.bincount(codes.values, minlength=len(classes))
+        self.classes, self.codes, self.counts = classes, codes, counts
 
     @classmethod
     def of(cls, labels: np.ndarray, declared: Any = None) -> "Labels":

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from gknn.backends import Array
+from gknn.backends import Array, Backend, backend_of
 from gknn.core.checks import check_count
 from gknn.core.layout import stack
 from gknn.core.topk import Neighbors
@@ -15,16 +15,14 @@ from gknn.model.lookup import Lookup
 from gknn.model.settings import Rule, Settings
 from gknn.model.state import State
 from gknn.model.targets import Targets
-from gknn.model.training import Training
+from gknn.model.training import Built, Training
 from gknn.model.voters import Voters
 from gknn.planner import portable
 from gknn.threads import slices
 
 T = TypeVar("T")
 Task = type[Targets] | None  # `Classification`, `Regression`, or None only to search
-Queries = (
-    Array | Neighbors | None
-)  # rows; their voters, found earlier; or None for the training rows
+Queries = Array | Neighbors | None  # rows; their voters, found earlier; or the training rows
 
 
 @dataclass(frozen=True, eq=False)
@@ -105,7 +103,7 @@ class Model:
         """Return `queries` ready for the index, which checks them itself."""
         if queries is None or self.training.settings.scale is None:
             return queries
-        with self.training.backend.active():  # scaling could hide a bad value
+        with backend_of(queries).active():  # scaling could hide a bad value
             return self.training.built.scaled(self.training.checked(queries))
 
     def predict(self, queries: Queries, rule: Rule) -> Array:
@@ -117,33 +115,34 @@ class Model:
         return self.poll(queries, rule, _joined)
 
     def poll(
-        self, queries: Queries, rule: Rule, count: Callable[[Iterable[Neighbors], Rule], T]
+        self, queries: Queries, rule: Rule, tally: Callable[[Iterable[Neighbors], Rule], T]
     ) -> T:
-        """Find the voters on `queries`, and have `count` take them batch after batch."""
-        training = self.training
-        with training.backend.active():
-            if isinstance(queries, Neighbors):
-                return count(self._batches(queries, rule.n_neighbors), rule)
-            if queries is not None and training.settings.scale is not None:
-                queries = training.checked(queries)  # scaling could hide a bad value
-            voters = Voters(training.built, queries, self.targets.has_vote())
-            try:
-                if rule.by_radius:
-                    return count(voters.within(rule.radius), rule)
-                return count(voters.nearest(self.check_k(rule.n_neighbors, queries is None)), rule)
-            except ValueError:
-                self._name_bad_value(queries)
-                raise
+        """Have `tally` count the votes on `queries`. Each batch is searched when it asks for it."""
+        if isinstance(queries, Neighbors):
+            with (backend := backend_of(queries.indices)).active():
+                return tally(_batches(queries, rule.n_neighbors, backend), rule)
+        if queries is not None and self.training.settings.scale is not None:
+            self.training.checked(queries)  # scaling could hide a bad value
+        try:
+            k = None if rule.by_radius else self.check_k(rule.n_neighbors, queries is None)
+            built = self.training.built
+            built = Built(built.scaling, built.index.placed_for(queries, k))
+            with (backend := built.index.backend).active():
+                voters = Voters(built, backend.reach(queries), self.targets.has_vote())
+                return tally(voters.within(rule.radius) if k is None else voters.nearest(k), rule)
+        except ValueError:
+            self._name_bad_value(queries)
+            raise
 
     def _name_bad_value(self, queries: Array | None) -> None:
         """Raise for any bad value, by its place in all `queries`: the index sees only a batch."""
         if queries is not None:
-            with self.training.backend.active():
-                self.training.checked(queries)
+            self.training.checked(queries)
 
-    def _batches(self, found: Neighbors, k: int) -> Iterable[Neighbors]:
-        for batch in slices(len(found.indices), 8 * self.training.backend.tile_values / (k + 4)):
-            yield Neighbors(found.distances[batch, :k], found.indices[batch, :k])
+
+def _batches(found: Neighbors, k: int, backend: Backend) -> Iterable[Neighbors]:
+    for batch in slices(len(found.indices), 8 * backend.tile_values / (k + 4)):
+        yield Neighbors(found.distances[batch, :k], found.indices[batch, :k])
 
 
 def _weights(sample_weight: Any, n_rows: int, may_vanish: bool = False) -> Lookup | None:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gknn.backends import Array, Backend, backend_of, on_host, to_host
+from gknn.backends import Array, Backend, backend_of, to_host
 from gknn.core import scaling
 from gknn.core.checks import check_rows
 from gknn.core.layout import is_sparse, pieces, stack
@@ -79,9 +79,8 @@ class Training:
                 params[name] = own
         batch = None if unscaled is None else Batch(_own(unscaled))
         settings = replace(settings, metric_params=params)
-        return cls(
-            settings, (len(index), index.n_features), index.backend, index.metric, batch, built
-        )
+        shape = len(index), index.n_features
+        return cls(settings, shape, index.backend, index.metric, batch, built)
 
     def arrays(self) -> State:
         learned, index = self.built.scaling, self.built.index
@@ -110,15 +109,15 @@ class Training:
             return replace(self, shape=shape, _built=Built(None, index))
         with self.backend.active():
             earlier = self._last_batch or Batch(GuardedRows(self._unscaled()[0]))
-            batch = Batch(_own(self.checked(rows)), earlier)
+            batch = Batch(_own(self.checked(self.backend.reach(rows))), earlier)
         return replace(self, shape=shape, _last_batch=batch, _built=None)
 
     def checked(self, rows: Array) -> Array:
-        """Return unscaled `rows`, on the host or this backend, if they have no bad value."""
-        rows = rows if on_host(rows) else self.backend.put(rows)
-        check_rows(rows, "X", self.metric.allow_nan, self.metric.is_precomputed)
-        if self.settings.scale is None:
-            self.metric.check_coordinates(rows, "X")
+        """Return unscaled `rows`, if they have no bad value."""
+        with backend_of(rows).active():
+            check_rows(rows, "X", self.metric.allow_nan, self.metric.is_precomputed)
+            if self.settings.scale is None:
+                self.metric.check_coordinates(rows, "X")
         return rows
 
     def _unscaled(self) -> list[Array]:

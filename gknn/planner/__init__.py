@@ -65,6 +65,7 @@ class Choice(NamedTuple):
 
     screen: type[Screen]
     seconds: float  # that a query will take
+    build_seconds: float
 
 
 def choose(
@@ -79,7 +80,7 @@ def choose(
     choices = {}
     for screen in [screen for screen in able if screen.name == algorithm] or able:
         build, query = map(seconds_for, screen.work(job))
-        choices[Choice(screen, query)] = build * (screen not in built) + job.n_in_all * query
+        choices[Choice(screen, query, build)] = build * (screen not in built) + job.n_in_all * query
     best = min(choices, key=choices.__getitem__)
     is_large = choices[best] > LARGE_SECONDS * job.share
     if is_large and algorithm in HINTS and job.suits_kernels and library.obstacle():

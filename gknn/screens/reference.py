@@ -37,7 +37,7 @@ class Reference(Screen):
                 distances[:, tile] = queries.distances(mine[:, None], points, theirs[None, tile])
             return distances
 
-        # Magnitudes by span, so that no task is long, however many rows there are.
+        # Span by span, so that no task is long, however many rows there are.
         for span in spans:
 
             def answer(batch: slice, span: slice = span) -> None:

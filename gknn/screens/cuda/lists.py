@@ -21,14 +21,16 @@ def capacity_for(k: int, n_rows: int) -> int:
     return min(n_rows, 1024 + 12 * k)
 
 
+def is_within_limits(job: Job) -> bool:
+    """Tell whether the kernels that use lists could do `job`, given a GPU with memory enough."""
+    return not job.extreme and job.points.n_features <= MOST_FEATURES and job.k <= MOST_NEIGHBOURS
+
+
 def can_list(job: Job) -> bool:
-    """Tell whether `job` is on a GPU, and within the limits of the kernels that use lists."""
-    return (
-        not (job.on_cpu or job.extreme)
-        and job.points.n_features <= MOST_FEATURES
-        and job.k <= MOST_NEIGHBOURS
-        and capacity_for(job.k, len(job.points)) <= job.budget.fitting(ENTRY_VALUES)
-    )
+    """Tell whether those kernels can do `job` where it is."""
+    if job.on_cpu or not is_within_limits(job):
+        return False
+    return capacity_for(job.k, len(job.points)) <= job.budget.fitting(ENTRY_VALUES)
 
 
 class Lists:

@@ -67,7 +67,8 @@ def obstacle() -> str | None:
             return f"they could not be built: {(FOLDER / FAILURE).read_text('utf-8').strip()}"
     except (ImportError, OSError, RuntimeError, zlib.error) as error:
         return f"they could not be loaded: {error}"
-    return "they have not been built from this source. Install gknn again to build them"
+    command = f"python -m {__package__}.build best"
+    return f"they have not been built from this source. Install gknn again, or run: {command}"
 
 
 @cache
