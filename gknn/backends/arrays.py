@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from gknn.backends import tensors
+from gknn.backends.elementwise import elementwise
 
 Array = Any  # a NumPy or CuPy array
 
@@ -85,14 +86,13 @@ def kind_of(given: Any) -> Any:
 
 def widen(array: Array) -> Array:
     """Return a C-ordered float64 copy of `array`, with every value kept."""
-    xp = namespace(array)
-    wide = array.astype(np.float64, order="C")
-    if xp is np or array.dtype != np.float32:
-        return wide
-    # CuPy's cast flushes float32 subnormals to zero, so those are rebuilt from their bits.
-    bits = xp.ascontiguousarray(array).view(np.int32)
-    size = (bits & 0x7FFFFFFF).astype(np.float64) * 2.0**-149
-    return xp.where(size < 2.0**-126, xp.where(bits < 0, -size, size), wide)
+    if on_host(array) or array.dtype != np.float32:
+        return array.astype(np.float64, order="C")
+    return elementwise(_itself, array)  # which keeps subnormals, as CuPy's cast does not
+
+
+def _itself(values: Array) -> Array:
+    return values
 
 
 def concatenate(pieces: list[Array]) -> Array:

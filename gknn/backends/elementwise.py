@@ -3,14 +3,12 @@
 So one definition serves NumPy and a GPU, where it is one launch however many steps it has.
 """
 
+import sys
 from collections.abc import Callable
-from functools import lru_cache
-from types import ModuleType
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
-
-from gknn.backends.arrays import Array, namespace
 
 OPTIONS = ("--std=c++17", "--fmad=false")  # a fused multiply-add would change the bits
 OPERATIONS = {
@@ -22,6 +20,7 @@ OPERATIONS = {
     np.equal: "{} == {}",
     np.not_equal: "{} != {}",
     np.less: "{} < {}",
+    np.less_equal: "{} <= {}",
     np.greater: "{} > {}",
     np.bitwise_and: "{} & {}",
     np.bitwise_xor: "{} ^ {}",
@@ -37,6 +36,15 @@ OPERATIONS = {
     np.minimum: "{0} > {1} ? {1} : {0}",
     np.where: "{} ? {} : {}",
 }
+# CuPy's own cast would flush float32 subnormals to zero.
+WIDEN = """
+template <class Stored> __device__ double widen(Stored value) { return value; }
+template <> __device__ double widen(float value) {
+    double wide;
+    asm("cvt.f64.f32 %0, %1;" : "=d"(wide) : "f"(value));
+    return wide;
+}
+"""
 
 
 class Symbol(np.lib.mixins.NDArrayOperatorsMixin):
@@ -77,19 +85,23 @@ def trace(function: Callable[..., Any], names: list[str]) -> tuple[str, list[str
     return "\n".join(lines), [each.name for each in results]
 
 
-def elementwise(function: Callable[..., Any], *arrays: Array | float) -> Any:
-    """Return `function(*arrays)`, for float64 arrays that broadcast; the first is not a scalar."""
-    if (xp := namespace(arrays[0])) is np:
-        with np.errstate(all="ignore"):
-            return function(*arrays)
-    return _kernel(xp, function, len(arrays))(*arrays)
+def elementwise(function: Callable[..., Any], first: Any, *others: Any, **constants: Any) -> Any:
+    """Apply `function` to an array, in float64, and to `others` that broadcast against it.
+
+    The result is C-ordered. A GPU compiles `function` anew for each value of `constants`.
+    """
+    if isinstance(first, np.ndarray | np.generic):
+        return function(np.asarray(first, np.float64, order="C"), *others, **constants)
+    inputs = [each if hasattr(each, "dtype") else np.float64(each) for each in (first, *others)]
+    return _kernel(function, tuple(each.dtype for each in inputs), **constants)(*inputs)
 
 
-@lru_cache(64)
-def _kernel(xp: ModuleType, function: Callable[..., Any], n_arguments: int) -> Any:
-    inputs = [f"in{i}" for i in range(n_arguments)]
-    code, results = trace(function, inputs)
-    outputs = [f"out{i}" for i in range(len(results))]
-    code += "".join(map("\n{} = {};".format, outputs, results))
-    lists = (", ".join(f"float64 {name}" for name in names) for names in (inputs, outputs))
-    return xp.ElementwiseKernel(*lists, code, "gknn_" + function.__name__, options=OPTIONS)
+@lru_cache(256)
+def _kernel(function: Callable[..., Any], dtypes: tuple[np.dtype, ...], **constants: Any) -> Any:
+    inputs = ", ".join(f"{dtype} in{i}" for i, dtype in enumerate(dtypes))
+    widened = [f"widen(in{i})" for i in range(len(dtypes))]
+    code, results = trace(partial(function, **constants), widened)
+    outputs = ", ".join(f"float64 out{i}" for i in range(len(results)))
+    code += "".join(f"\nout{i} = {result};" for i, result in enumerate(results))
+    make, name = sys.modules["cupy"].ElementwiseKernel, f"gknn_{function.__name__.strip('_')}"
+    return make(inputs, outputs, code, name, preamble=WIDEN, options=OPTIONS)

@@ -8,8 +8,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gknn.backends import Array, Budget, as_array, backend_of, move, namespace, on_host, to_host
-from gknn.backends.arrays import widen
+from gknn.backends import (
+    Array,
+    Budget,
+    as_array,
+    backend_of,
+    move,
+    namespace,
+    on_host,
+    to_host,
+    twins,
+)
 from gknn.backends.budget import VALUE_BYTES
 from gknn.backends.upload import prepare_copy
 from gknn.core.layout import canonical, is_sparse, stored, values_per_row
@@ -136,26 +145,34 @@ def _check_values(rows: Array, name: str, first_row: int, allow_nan: bool) -> Ma
     values = stored(rows)
     if values.dtype.kind != "f" or values.size == 0:
         return Magnitudes(1.0, 2.0 ** (8 * values.dtype.itemsize))
-    xp = namespace(values)
-    if allow_nan:
-        values = xp.where(xp.isnan(values), values.dtype.type(0), values)
-    sizes = xp.abs(values) if values.dtype.itemsize > 4 else None
-    largest = float(xp.maximum(values.max(), -values.min()) if sizes is None else sizes.max())
+    smallest, largest = extent(values, allow_nan)
     if not largest <= LARGEST:
-        value, where = _first(rows, ~(np.abs(to_host(values)) <= np.float64(LARGEST)), first_row)
+        sizes = np.abs(to_host(values))
+        is_bad = (sizes > np.float64(LARGEST)) | (np.isnan(sizes) & (not allow_nan))
+        value, where = _first(rows, is_bad, first_row)
         what = "NaN" if np.isnan(value) else "infinity" if np.isinf(value) else str(value)
         why = f"Distances overflow beyond {LARGEST:g}: rescale" if np.isfinite(value) else "Replace"
         raise ValueError(f"{name} contains {what} at {where}. {why} it.")
-    if sizes is None or sizes.min() >= FLOOR or not bool(((sizes < FLOOR) & (sizes > 0)).any()):
-        return Magnitudes(FLOOR, max(largest, FLOOR))
-    return Magnitudes(float(sizes[sizes > 0].min()), largest)
+    smallest = min(smallest, FLOOR)
+    return Magnitudes(smallest, max(largest, smallest))
+
+
+@twins.on_gpu(twins.extent)
+def extent(values: Array, skip_nan: bool) -> tuple[float, float]:
+    """Return the least size above 0, if that is below `FLOOR`, and the largest size or else NaN."""
+    if skip_nan:
+        values = np.where(np.isnan(values), values.dtype.type(0), values)
+    if values.dtype.itemsize <= 4:
+        return FLOOR, float(np.maximum(values.max(), -values.min()))
+    sizes = np.abs(values)
+    has_tiny = sizes.min() < FLOOR and ((sizes < FLOOR) & (sizes > 0)).any()
+    return float(sizes[sizes > 0].min()) if has_tiny else FLOOR, float(sizes.max())
 
 
 def check_latitudes(rows: Array, name: str) -> None:
     """Refuse dense, finite rows whose first column cannot be a latitude in radians."""
-    sizes = namespace(rows).abs(widen(rows[:, 0]))
-    if float(sizes.max()) > np.pi / 2 + 2.0**-20:  # a float32 pole is just beyond
-        row = int(sizes.argmax())
+    if extent(rows[:, 0] * 1.0, False)[1] > np.pi / 2 + 2.0**-20:  # a float32 pole is just beyond
+        row = int(np.abs(to_host(rows[:, 0]) * 1.0).argmax())
         raise ValueError(
             f"{name} has the latitude {float(rows[row, 0]):g} at row {row}, column 0. "
             "That is beyond π/2: haversine takes radians, not degrees (use np.radians), and the "

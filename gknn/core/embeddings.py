@@ -6,7 +6,8 @@ how a library orders a sum, so identical rows stay identical in any batch.
 
 import numpy as np
 
-from gknn.backends import Array, move, namespace
+from gknn.backends import Array, move, namespace, twins
+from gknn.backends.elementwise import elementwise
 from gknn.core.elementary import sin_and_cos
 from gknn.core.measure import fold
 
@@ -14,13 +15,21 @@ from gknn.core.measure import fold
 def centred(rows: Array) -> Array:
     """Subtract from each row its own mean. A constant row becomes zeros, exactly."""
     rows = rows - rows[:, :1]
-    return rows - (fold(rows.T.copy()) / rows.shape[1])[:, None]
+    return elementwise(_less_mean, rows, fold(rows.T.copy())[:, None], rows.shape[1])
+
+
+def _less_mean(values: Array, total: Array, count: int) -> Array:
+    return values - total / count
 
 
 def on_the_sphere(rows: Array) -> Array:
     """Turn latitudes and longitudes, in radians, into points on the unit sphere."""
-    (height, ring), (sin, cos) = sin_and_cos(rows[:, 0]), sin_and_cos(rows[:, -1])
-    return namespace(rows).stack([ring * cos, ring * sin, height], axis=1)
+    return namespace(rows).stack(elementwise(_on_the_sphere, rows[:, 0], rows[:, -1]), axis=1)
+
+
+def _on_the_sphere(latitude: Array, longitude: Array) -> tuple[Array, Array, Array]:
+    (height, ring), (sin, cos) = sin_and_cos(latitude), sin_and_cos(longitude)
+    return ring * cos, ring * sin, height
 
 
 def scaled(rows: Array, factors: np.ndarray) -> Array:
@@ -29,11 +38,11 @@ def scaled(rows: Array, factors: np.ndarray) -> Array:
     return rows
 
 
+@twins.on_gpu(twins.mixed)
 def mixed(rows: Array, factors: np.ndarray) -> Array:
     """Multiply each row, as a column, by upper triangular `factors`, one feature at a time."""
-    xp = namespace(rows)
-    columns, triangle = rows.T.copy(), move(factors, xp)
-    result = xp.zeros(columns.shape)
+    columns = rows.T.copy()
+    result = np.zeros(columns.shape)
     for j in range(len(columns)):
-        result[: j + 1] += triangle[: j + 1, j : j + 1] * columns[j]
+        result[: j + 1] += factors[: j + 1, j : j + 1] * columns[j]
     return result.T.copy()

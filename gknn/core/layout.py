@@ -1,6 +1,7 @@
 """What differs between dense rows and sparse ones, which are CSR with sorted, distinct columns."""
 
 import sys
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -60,6 +61,19 @@ def stack(arrays: list[Array]) -> Array:
 def pieces(rows: Array, n_values: int = 1 << 16) -> list[slice]:
     """Cut `rows` into pieces of `n_values`, which stay in cache. A GPU's are larger."""
     return slices(rows.shape[0], n_values * (1 if on_host(rows) else 64) / values_per_row(rows))
+
+
+def by_pieces(function: Callable[[Array], Array], rows: Array, n_values: int = 1 << 16) -> Array:
+    """Return the float64 `function(rows)`, worked out for one of their `pieces` at a time."""
+    first, *others = pieces(rows, n_values)
+    start = function(rows[first])
+    if not others:
+        return start
+    result = namespace(rows).empty((len(rows), *start.shape[1:]))
+    result[first] = start
+    for piece in others:
+        result[piece] = function(rows[piece])
+    return result
 
 
 def weighted_slices(weights: np.ndarray, most: float) -> list[slice]:

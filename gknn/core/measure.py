@@ -1,28 +1,35 @@
 """Applies a formula, adding up its terms in a fixed order."""
 
+from operator import sub
 from typing import Any
 
 import numpy as np
 
-from gknn.backends import Array, namespace
+from gknn.backends import Array, namespace, twins
+from gknn.backends.elementwise import elementwise
 from gknn.core import formulas
+from gknn.core.formulas import Formula
 
 
+@twins.on_gpu(twins.fold)
 def fold(terms: Array, peak: bool = False) -> Array:
     """Sum along the first axis, in place, by adding its back half to its front until one is left.
 
     Elementwise adds round alike on every backend, which reductions do not.
     With `peak`, take the largest instead.
     """
-    xp = namespace(terms)
-    combine = xp.maximum if peak else xp.add
+    combine = np.maximum if peak else np.add
     width = len(terms)
     while width > 1:
         half = width // 2
-        front = terms[:half]  # one object: CuPy copies an operand that merely overlaps `out`
-        combine(front, terms[width - half : width], out=front)
+        combine(terms[:half], terms[width - half : width], out=terms[:half])
         width -= half
     return terms[0]
+
+
+def or_one(sizes: Array) -> Array:
+    """Return `sizes` with 1 in place of 0, to divide by."""
+    return sizes + (sizes == 0)
 
 
 class Features:
@@ -40,30 +47,33 @@ class Features:
         return values
 
 
+def finish(total: Array, n_features: int, *others: Array, formula: Formula, p: float) -> Array:
+    """Call `formula.finish`, in the form that `elementwise` takes."""
+    return formula.finish((total, *others), n_features, p)
+
+
 def measure(
-    formula: formulas.Formula,
-    p: float,
-    a: Array,
-    b: Any,
-    extreme: bool,
-    features: Features | None = None,
+    formula: Formula, p: float, a: Array, b: Any, extreme: bool, features: Features | None = None
 ) -> Array:
-    """Apply `formula` to float64 arrays that broadcast, laid out as `features` says.
+    """Apply `formula`, in float64, to arrays that broadcast, laid out as `features` says.
 
     With `extreme`, a p-norm whose powers overflow or vanish is worked out on rescaled gaps.
     """
     features = features or Features(len(a))
     with np.errstate(over="ignore", under="ignore", divide="ignore"):
-        totals = [features.total(t(a, b, p), t is formulas.widest_gap) for t in formula.terms]
-        distances = formula.finish(totals, features.count, p)
+        totals = [
+            features.total(elementwise(term, a, b, p=p), term is formulas.widest_gap)
+            for term in formula.terms
+        ]
+        first, *others = totals
+        distances = elementwise(finish, first, features.count, *others, formula=formula, p=p)
         if not (extreme and formula in formulas.NORMS):
             return distances
         xp = namespace(a)
-        spoilt = (totals[0] < formulas.LEAST_SAFE_TOTAL) | xp.isinf(totals[0] + distances)
+        spoilt = (first < formulas.LEAST_SAFE_TOTAL) | xp.isinf(first + distances)
         if not bool(spoilt.any()):
             return distances
-        gaps = a - b
-        widest = features.total(xp.fmax(xp.abs(gaps), 0.0), True)
-        widest = xp.where(widest > 0, widest, 1.0)
+        gaps = elementwise(sub, a, b)
+        widest = or_one(features.total(xp.fmax(xp.abs(gaps), 0.0), True))
         rescaled = measure(formula, p, gaps / features.spread(widest), 0.0, False, features)
         return xp.where(spoilt, rescaled * widest, distances)

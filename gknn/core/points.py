@@ -2,14 +2,16 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from operator import sub
 from typing import Any, Self
 
 import numpy as np
 
 from gknn.backends import Array, move, namespace, widen
+from gknn.backends.elementwise import elementwise
 from gknn.core import formulas, sampling
-from gknn.core.layout import pieces, values_per_row
-from gknn.core.measure import measure
+from gknn.core.layout import by_pieces, values_per_row
+from gknn.core.measure import measure, or_one
 from gknn.core.metrics import Metric
 
 PIECE_VALUES = 1 << 14  # few enough for the least memory limit
@@ -27,16 +29,14 @@ class Points:
     @classmethod
     def of(cls, rows: Array, metric: Metric, extreme: bool) -> Self:
         """Put `rows` into the coordinates of `metric`."""
-        if metric.embed is None:
+        if (embed := metric.embed) is None:
             return cls(rows, metric, extreme)
-        values, xp = None, namespace(rows)
-        origin = 0.0 if metric.origin is None else move(metric.origin.point, xp)
-        for piece in pieces(rows, PIECE_VALUES):
-            embedded = metric.embed(widen(rows[piece]) - origin)
-            if values is None:
-                values = xp.empty((len(rows), embedded.shape[1]))
-            values[piece] = embedded
-        return cls(values, metric, extreme)
+        origin = 0.0 if metric.origin is None else move(metric.origin.point, namespace(rows))
+
+        def embedded(some: Array) -> Array:
+            return embed(elementwise(sub, some, origin))
+
+        return cls(by_pieces(embedded, rows, PIECE_VALUES), metric, extreme)
 
     def __len__(self) -> int:
         return self.values.shape[0]
@@ -64,7 +64,7 @@ class Points:
     @property
     def divisors(self) -> Array:
         """What brings each row to unit length; 1 for a row of zeros."""
-        return namespace(self.lengths).where(self.lengths > 0, self.lengths, 1.0)
+        return elementwise(or_one, self.lengths)
 
     @cached_property
     def spreads(self) -> np.ndarray:
@@ -79,8 +79,7 @@ class Points:
         xp = namespace(self.values)
         columns = widen(xp.moveaxis(self.values[which], -1, 0))
         if self.metric.unit:
-            lengths = self.lengths[which]
-            columns /= xp.where(lengths > 0, lengths, 1.0)
+            columns /= elementwise(or_one, self.lengths[which])
         return columns
 
     def distances(self, mine: Array, other: "Points", theirs: Array) -> Array:
@@ -97,11 +96,10 @@ class Points:
         return widen(self.values[i])
 
     def _find_lengths(self) -> Array:
-        lengths = namespace(self.values).empty(len(self))
-        for piece in pieces(self.values, PIECE_VALUES):
-            columns = widen(self.values[piece].T)
-            lengths[piece] = measure(formulas.EUCLIDEAN, 2.0, columns, 0.0, self.extreme)
-        return lengths
+        def lengths(rows: Array) -> Array:
+            return measure(formulas.EUCLIDEAN, 2.0, rows.T, 0.0, self.extreme)
+
+        return by_pieces(lengths, self.values, PIECE_VALUES)
 
     def _measure(self, mine: Array, other: "Points", theirs: Array) -> Array:
         metric, extreme = self.metric, self.extreme or other.extreme

@@ -11,9 +11,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gknn.backends import Array, move, namespace, to_host, widen
+from gknn.backends import Array, move, namespace, on_host, to_host, widen
+from gknn.backends.elementwise import elementwise
 from gknn.core.elementary import exp, ln
-from gknn.core.layout import pieces
+from gknn.core.layout import by_pieces, pieces
 
 METHODS = ("minmax", "zscore", "sigmoid")
 LIMB = 40  # bits; 2^22 limbs can be added in an int64
@@ -54,14 +55,16 @@ class Scaling(NamedTuple):
 
     def apply(self, rows: Array) -> Array:
         """Return `rows` scaled, in float64, where they are."""
-        xp, varies = namespace(rows), self.spread > 0
-        centre, spread = move(self.centre, xp), move(np.where(varies, self.spread, np.inf), xp)
-        scaled = xp.empty(rows.shape)
+        if self.method == "sigmoid" and not self.own_exp and not on_host(rows):
+            return move(self.apply(to_host(rows)), namespace(rows))
+        function: Callable[..., Array] = _scores
+        facts = [self.centre, np.where(self.spread > 0, self.spread, np.inf)]
+        if self.method == "sigmoid":
+            function = _sigmoid if self.own_exp else partial(_sigmoid, exp=np.exp)
+            facts.append(self._is_curved() * 1.0)
+        facts = [move(each, namespace(rows)) for each in facts]
         with np.errstate(over="ignore", under="ignore"):
-            for piece in pieces(rows):
-                scores = (widen(rows[piece]) - centre) / spread
-                scaled[piece] = (self._curve(scores) if self.method == "sigmoid" else scores) + 0.0
-        return scaled
+            return by_pieces(lambda some: elementwise(function, some, *facts), rows)
 
     def undo(self, scaled: Array) -> Array:
         """Return the rows that `apply` maps to `scaled`, but for rounding."""
@@ -74,16 +77,18 @@ class Scaling(NamedTuple):
             scores = xp.where(is_curved, ln(curve / (1.0 - curve)), scores)
         return scores * move(self.spread, xp) + move(self.centre, xp)
 
-    def _curve(self, scores: Array) -> Array:
-        xp = namespace(scores)
-        height = move((self.spread > 0).astype(np.float64), xp)
-        odds = exp(-scores) if self.own_exp else move(np.exp(-to_host(scores)), xp)
-        curve = height / (1.0 + odds)
-        return xp.where(move(self._is_curved(), xp), curve, scores)
-
     def _is_curved(self) -> np.ndarray:
         plain = self.plain_columns
         return np.ones(len(self.centre), bool) if plain is None else ~plain
+
+
+def _scores(values: Array, centre: Array, spread: Array) -> Array:
+    return (values - centre) / spread + 0.0  # never -0.0
+
+
+def _sigmoid(values: Array, centre: Array, spread: Array, curved: Array, exp: Any = exp) -> Array:
+    scores = _scores(values, centre, spread)
+    return np.where(curved > 0, (spread < np.inf) / (1.0 + exp(-scores)), scores)
 
 
 def learn(method: str, over_blocks: OverBlocks) -> Scaling:

@@ -8,7 +8,7 @@ import numpy as np
 from gknn.backends import Array
 from gknn.core import formulas
 from gknn.core.layout import weighted_slices
-from gknn.core.measure import Features, measure
+from gknn.core.measure import Features, measure, or_one
 from gknn.core.points import Points
 
 PIECE = 1 << 16  # the most stored values measured at once, however uneven the rows are
@@ -94,7 +94,7 @@ class SparsePoints(Points):
             return measure(metric.formula, metric.p, a, b, extreme, runs)
         sizes = self.lengths[mine], other.lengths[theirs]
         for values, lengths in zip((a, b), sizes, strict=True):
-            values /= runs.spread(np.where(lengths > 0, lengths, 1.0))
+            values /= runs.spread(or_one(lengths))
         distances = measure(metric.formula, metric.p, a, b, extreme, runs)
         overlap = np.bincount(runs.owners[lanes == 2], minlength=len(mine)) > 0
         return np.where(overlap, distances, self.apart(mine, other, theirs))

@@ -8,10 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from gknn.backends import Array, as_array, move, namespace
-from gknn.backends.tally import bincount_rows
-from gknn.core.checks import unmasked
+from gknn.backends import Array, as_array, move, namespace, twins, widen
+from gknn.backends.elementwise import elementwise
+from gknn.core.checks import extent, unmasked
 from gknn.core.elementary import exp
+from gknn.core.measure import or_one
 
 WEIGHTINGS = ("uniform", "distance", "softmax")
 TIE_BREAKS = ("label", "nearest")
@@ -22,24 +23,20 @@ Weighting = str | Callable[[Array], Any] | None
 
 def weigh(distances: Array, weighting: Weighting, temperature: float = 1.0) -> Array | None:
     """Return the weight of each neighbour. One at an infinite distance has none."""
-    xp = namespace(distances)
-    present = distances < np.inf
     if weighting is None or weighting == "uniform":
-        return None if bool(present.all()) else present.astype(np.float64)
+        return None if float(distances.max()) < np.inf else elementwise(_is_present, distances)
     with np.errstate(divide="ignore", over="ignore", under="ignore", invalid="ignore"):
         if callable(weighting):
-            weights = _call(weighting, distances)
-        elif weighting == "softmax":
-            weights = exp((distances.min(axis=1, keepdims=True) - distances) / temperature)
-        else:
-            weights = _reciprocals(distances)
-    weights = xp.where(present, weights, 0.0)
-    if not bool((weights >= 0).all()):
-        raise ValueError("The weights function must not return NaN or a negative weight.")
-    endless = xp.isinf(weights)  # exact matches share all the weight
-    if bool(endless.any()):
-        weights = xp.where(endless.any(axis=1, keepdims=True), endless.astype(np.float64), weights)
-    return weights
+            return _call(weighting, distances)
+        nearest = distances.min(axis=1, keepdims=True)
+        if weighting == "softmax":
+            return elementwise(_softmax, distances, nearest, temperature)
+        if (least := float(nearest.min())) < -ROUNDING:
+            raise ValueError(
+                'weights="distance" needs distances of 0 or more, but the metric gave '
+                f'{least}. Use weights="softmax".'
+            )
+        return elementwise(_reciprocal, distances, nearest)
 
 
 def elect(
@@ -49,21 +46,9 @@ def elect(
 
     A tie goes to the lowest label or, with "nearest", to the one with the nearest voter.
     """
-    xp, (m, k) = namespace(labels), labels.shape
-    has_many_classes = n_classes > 4 * k + 16
-    slots = _ranks(labels) if has_many_classes else labels
-    totals = _tally(slots, weights, k if has_many_classes else n_classes)
-    queries, best = xp.arange(m), totals.argmax(axis=1)
-    leading = totals == totals[queries, best][:, None]
-    tied = leading.sum(axis=1) > 1
-    if tie_break == "nearest":
-        winning = leading[queries[:, None], slots]
-        winning = winning if weights is None else winning & (weights > 0)
-    elif has_many_classes:
-        winning = slots == best[:, None]
-    else:
-        return best, tied
-    return labels[queries, winning.argmax(axis=1)], tied
+    winners, tied, totals = _count_votes(labels, weights, n_classes, tie_break)
+    _check_totals(totals, weights)
+    return winners, tied
 
 
 def probabilities(labels: Array, weights: Array | None, n_classes: int) -> Array:
@@ -80,15 +65,48 @@ def average(values: Array, weights: Array | None) -> Array:
 
 def unanswered(weights: Array) -> Array:
     """Tell for which queries nobody has voted."""
-    return ~(weights > 0).any(axis=1)
+    return weights.max(axis=1) == 0
+
+
+@twins.on_gpu(twins.count_votes)
+def _count_votes(
+    labels: Array, weights: Array | None, n_classes: int, tie_break: str
+) -> tuple[Array, Array, Array]:
+    """Return the winners, the ties and the winners' totals. Those of `unanswered` mean nothing."""
+    queries, k = np.arange(len(labels)), labels.shape[1]
+    has_many_classes = n_classes > 4 * k + 16
+    slots = _ranks(labels) if has_many_classes else labels
+    totals = _bincount_rows(slots, weights, k if has_many_classes else n_classes)
+    best = totals.argmax(axis=1)
+    best_totals = totals[queries, best]
+    leading = totals == best_totals[:, None]
+    tied = leading.sum(axis=1) > 1
+    if tie_break == "nearest":
+        winning = leading[queries[:, None], slots]
+        winning = winning if weights is None else winning & (weights > 0)
+    elif has_many_classes:
+        winning = slots == best[:, None]
+    else:
+        return best, tied, best_totals
+    return labels[queries, winning.argmax(axis=1)], tied, best_totals
+
+
+@twins.on_gpu(twins.bincount_rows)
+def _bincount_rows(slots: Array, weights: Array | None, width: int) -> Array:
+    """Add up the weights in each of a query's `width` slots, in the order of its neighbours."""
+    places = (slots + np.arange(len(slots))[:, None] * width).ravel()
+    flat_weights = None if weights is None else weights.ravel()
+    return np.bincount(places, flat_weights, len(slots) * width).reshape(-1, width)
+
+
+def _check_totals(totals: Array, weights: Array | None) -> Array:
+    if weights is not None and not extent(totals, False)[1] < np.inf:
+        raise ValueError("A sum of weights or targets overflows a float64. Rescale them.")
+    return totals
 
 
 def _tally(slots: Array, weights: Array | None, width: int) -> Array:
-    """Add up the weights in each of a query's `width` slots, in the order of its neighbours."""
-    totals = bincount_rows(slots, weights, width)
-    if weights is not None and not bool(namespace(totals).isfinite(totals).all()):
-        raise ValueError("A sum of weights or targets overflows a float64. Rescale them.")
-    return totals
+    return _check_totals(_bincount_rows(slots, weights, width), weights)
 
 
 def _sum(terms: Array) -> Array:
@@ -98,38 +116,42 @@ def _sum(terms: Array) -> Array:
 def _divide(totals: Array, weights: Array | None, k: int) -> Array:
     if weights is None:
         return totals / float(k)
-    whole = _sum(weights)
-    return totals / namespace(whole).where(whole > 0, whole, 1.0)
+    return totals / elementwise(or_one, _sum(weights))
 
 
 def _ranks(labels: Array) -> Array:
     """Renumber each query's own labels from 0, keeping their order."""
-    xp = namespace(labels)
-    queries, order = xp.arange(len(labels))[:, None], xp.argsort(labels, axis=1, kind="stable")
-    rising = labels[queries, order]
-    ranks = xp.zeros(labels.shape, np.int64)
-    if labels.shape[1] > 1:
-        ranks[queries, order[:, 1:]] = xp.cumsum(rising[:, 1:] != rising[:, :-1], axis=1)
+    queries, order = np.arange(len(labels))[:, None], np.argsort(labels, axis=1, kind="stable")
+    rising, ranks = labels[queries, order], np.zeros(labels.shape, np.int64)
+    ranks[queries, order[:, 1:]] = np.cumsum(rising[:, 1:] != rising[:, :-1], axis=1)
     return ranks
 
 
-def _reciprocals(distances: Array) -> Array:
-    xp, nearest = namespace(distances), distances.min(axis=1, keepdims=True)
-    if bool((nearest < -ROUNDING).any()):
-        raise ValueError(
-            'weights="distance" needs distances of 0 or more, but the metric gave '
-            f'{float(nearest.min())}. Use weights="softmax".'
-        )
+def _is_present(distances: Array) -> Array:
+    return (distances < np.inf) * 1.0
+
+
+def _softmax(distances: Array, nearest: Array, temperature: float) -> Array:
+    return np.where(distances < np.inf, exp((nearest - distances) / temperature), 0.0)
+
+
+def _reciprocal(distances: Array, nearest: Array) -> Array:
     # Only ratios matter, so distances whose reciprocals might overflow are scaled up.
-    return 1.0 / xp.abs(xp.maximum(distances, 0.0) * xp.where(nearest < 2.0**-300, 2.0**600, 1.0))
+    weights = 1.0 / (distances * np.where(nearest < 2.0**-300, 2.0**600, 1.0))
+    return np.where(nearest > 0, weights, distances <= 0)  # exact matches share all the weight
 
 
 def _call(weighting: Callable[[Array], Any], distances: Array) -> Array:
+    xp = namespace(distances)
     given = unmasked(weighting(distances.copy()), "The result of the weights function")
-    weights = move(as_array(given), namespace(distances))
+    weights = move(as_array(given), xp)
     if weights.shape != distances.shape:
         raise ValueError(
             f"The weights function must return the shape that it is given, {distances.shape}, "
             f"not {weights.shape}."
         )
-    return weights.astype(np.float64)
+    weights = xp.where(distances < np.inf, widen(weights), 0.0)
+    if not float(weights.min()) >= 0:
+        raise ValueError("The weights function must not return NaN or a negative weight.")
+    heaviest = weights.max(axis=1, keepdims=True)
+    return xp.where(heaviest < np.inf, weights, weights == np.inf)  # as for exact matches

@@ -13,9 +13,12 @@ and under 2^-1000 where squares vanish. Kernels divide by multiplying, which mov
 2^-52 at most. `inflated` allows for all this many times over.
 """
 
+from operator import truediv
+
 import numpy as np
 
 from gknn.backends import Array, namespace, widen
+from gknn.backends.elementwise import elementwise
 from gknn.core import formulas
 from gknn.core.points import Points
 
@@ -61,19 +64,29 @@ class EuclideanSpace:
 
     def reach(self, queries: Points, distances: Array) -> Array:
         """Return radii here that hold all rows within each query's defined distance."""
-        metric = self.points.metric
+        formula = self.points.metric.formula
         with np.errstate(over="ignore"):
-            if metric.formula.ceiling is None:
-                squares = 2 * self.longest * (self.longest + distances / queries.divisors)
-                distances = self.xp.sqrt(self.xp.maximum(squares, 0.0))
-            elif metric.formula not in formulas.LENGTHS:
-                distances = self.xp.sqrt(metric.formula.ceiling(distances, metric.p))
-            return inflated(distances, self.margin)
+            if formula is not formulas.INNER_PRODUCT:
+                return elementwise(_reach, distances, self.margin, formula=formula)
+            sizes = queries.divisors, self.longest
+            return elementwise(_product_reach, distances, *sizes, self.margin)
 
     def _assemble(self, values: Array, divisors: Array | None, lifts: Array | None) -> Array:
-        coordinates = widen(values)
-        if divisors is not None:
-            coordinates /= divisors[:, None]
+        if divisors is None:
+            coordinates = widen(values)
+        else:
+            coordinates = elementwise(truediv, values, divisors[:, None])
         if lifts is not None:
             coordinates = self.xp.concatenate([coordinates, lifts[:, None]], axis=1)
         return coordinates
+
+
+def _reach(distances: Array, margin: float, formula: formulas.Formula) -> Array:
+    if formula.ceiling is not None and formula not in formulas.LENGTHS:
+        distances = np.sqrt(formula.ceiling(distances, 2.0))
+    return inflated(distances, margin)
+
+
+def _product_reach(distances: Array, divisors: Array, longest: float, margin: float) -> Array:
+    squares = 2 * longest * (longest + distances / divisors)
+    return inflated(np.sqrt(np.maximum(squares, 0.0)), margin)

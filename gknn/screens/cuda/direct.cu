@@ -10,16 +10,18 @@ struct Slot {
     double2 queries[LEAVES][QUERIES / 2], rows[LEAVES][ROWS / 2];
 };
 
+__device__ __forceinline__ double join(int which, double a, double b) {
+    return which == PEAK ? (a > b ? a : b) : a + b;
+}
+
 // One total for each of a thread's pairs.
 struct Totals {
     double of[4][4];
 
     __device__ __forceinline__ void add(int which, const Totals& other) {
 #pragma unroll
-        for (int i = 0; i < 16; ++i) {
-            const double a = of[i / 4][i % 4], b = other.of[i / 4][i % 4];
-            of[i / 4][i % 4] = which == PEAK ? (a > b ? a : b) : a + b;
-        }
+        for (int i = 0; i < 16; ++i)
+            of[i / 4][i % 4] = join(which, of[i / 4][i % 4], other.of[i / 4][i % 4]);
     }
 };
 
@@ -42,10 +44,61 @@ __device__ __forceinline__ Totals add_up(int which, const Slot& slot, int first,
     return totals;
 }
 
+// With a ROUGH_POWER, the first term is |a - b| to that power, and is tried in float32 first.
+struct RoughSlot {
+    float4 queries[LEAVES][QUERIES / 4];
+    float2 rows[LEAVES][ROWS / 2];
+};
+
+// Add a slot's terms to the float32 totals of a thread's pairs. The whole block must call this.
+__device__ __forceinline__ void add_roughly(
+    float (&totals)[16], const Slot& slot, RoughSlot& rough, unsigned present) {
+    for (int i = threadIdx.x; i < LEAVES * (QUERIES + ROWS); i += THREADS)
+        ((float*)&rough)[i] = ((const double*)&slot)[i];
+    __syncthreads();
+    for (present &= (1u << LEAVES) - 1; present; present &= present - 1) {
+        const int leaf = __ffs(present) - 1;
+        const float4 q = rough.queries[leaf][threadIdx.x / 16];
+        const float2* const rows = rough.rows[leaf] + threadIdx.x % 16;
+        const float a[4] = {q.x, q.y, q.z, q.w}, b[4] = {rows[0].x, rows[0].y, rows[16].x, rows[16].y};
+#pragma unroll
+        for (int i = 0; i < 16; ++i) {
+            const float gap = fabsf(a[i / 4] - b[i % 4]);
+            totals[i] = ROUGH_POWER == 2 ? fmaf(gap, gap, totals[i])
+                        : PEAK == 0      ? fmaxf(totals[i], gap)
+                                         : totals[i] + gap;
+        }
+    }
+}
+
+// Return a float32 total that no pair with a float64 one within `total` exceeds; see direct.py.
+__device__ float rough_bar(double total, const double* query, long long stride, int n_features) {
+    double size = 0.0, norm = ROUGH_POWER == 2 ? sqrt(total) : total;
+    for (int feature = 0; feature < n_features; ++feature) size += fabs(query[feature * stride]);
+    norm = (norm + size * 0x1p-22 + 0x1p-50) * (1 + (n_features + 4) * 0x1p-22);
+    return size + norm > 0x1p50 ? infinity() : ROUGH_POWER == 2 ? norm * norm : norm;
+}
+
+// Add up one pair's terms in float64, as the tree of `add_up` does.
+__device__ __noinline__ double total_of(
+    const double* query, long long query_stride, const double* row, long long row_stride,
+    const int* leaves, int n_leaves) {
+    double total, waiting[LEVELS + 5];  // sums of 2^level leaves with no partner
+    for (int leaf = 0; leaf < n_leaves; ++leaf) {
+        const int feature = leaves[leaf];
+        total = feature < 0 ? 0.0 : term(0, query[feature * query_stride], row[feature * row_stride]);
+        int level = 0;
+        for (; leaf >> level & 1; ++level) total = join(0, total, waiting[level]);
+        waiting[level] = total;
+    }
+    return total;
+}
+
 // What a row must beat: the k-th neighbour so far, if there is one within the limit.
 struct Bar {
     double distance, total;  // no pair within that distance has a larger total
     long long row;
+    float rough_total;
 };
 
 // Both tables are [feature][vector], and padded to whole tiles. The grid is (tiles of queries,
@@ -63,11 +116,14 @@ extern "C" __global__ void __launch_bounds__(THREADS, 2) compare(
     const long long query_stride = gridDim.x * QUERIES, row_stride = (n_rows + ROWS - 1) / ROWS * ROWS;
     Slot* const slots = (Slot*)shared_memory();
     Bar* const bars = (Bar*)(slots + 2);
+    RoughSlot& rough_slot = *(RoughSlot*)(bars + QUERIES);
 
     if (const long long query = blockIdx.x * QUERIES + lane; warp == 0 && query < n_queries) {
         const double kth = distances[query * k + k - 1], bar = fmin(kth, limits[query]);
         constexpr double MARGIN = 1 + 0x1p-40;  // covers the rounding in `finish` and `ceiling`
         bars[lane] = {bar, ceiling(bar * MARGIN) * MARGIN, bar == kth ? indices[query * k + k - 1] : n_rows};
+        if (ROUGH_POWER)
+            bars[lane].rough_total = rough_bar(bars[lane].total, query_table + query, query_stride, n_features);
     }
 
     // Return a bit for each of the group's leaves that is a real feature.
@@ -91,6 +147,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, 2) compare(
     int turn = 0;
     for (int tile = first_tile; tile < end_tile; ++tile) {
         Totals totals[N_TERMS], waiting[LEVELS][N_TERMS];  // sums of 2^level groups with no partner
+        float rough_totals[16] = {};
 #pragma unroll 1
         for (int group = 0; group < n_groups; ++group, turn ^= 1) {
             await_copies<0>();
@@ -98,7 +155,8 @@ extern "C" __global__ void __launch_bounds__(THREADS, 2) compare(
             const unsigned present = coming;
             const bool is_last = group + 1 == n_groups;
             coming = fetch_into(slots[turn ^ 1], tile + is_last, is_last ? 0 : group + 1);
-            if (first_query >= n_queries) continue;
+            if (ROUGH_POWER) add_roughly(rough_totals, slots[turn], rough_slot, present);
+            if (ROUGH_POWER || first_query >= n_queries) continue;
 
             const int n_joins = __ffs(~group) - 1;
 #pragma unroll
@@ -114,13 +172,16 @@ extern "C" __global__ void __launch_bounds__(THREADS, 2) compare(
         for (int i = 0; i < 16; ++i) {
             const long long query = first_query + i / 4;
             const Bar& bar = bars[query % QUERIES];
-            if (query >= n_queries || totals[0].of[i / 4][i % 4] > bar.total) continue;
+            const int place = tile * ROWS + lane % 16 * 2 + i % 2 + i % 4 / 2 * 32;
+            if (query >= n_queries || (ROUGH_POWER && rough_totals[i] > bar.rough_total)) continue;
             double mine[N_TERMS];
 #pragma unroll
-            for (int which = 0; which < N_TERMS; ++which) mine[which] = totals[which].of[i / 4][i % 4];
+            for (int which = 0; which < N_TERMS; ++which)
+                mine[which] = !ROUGH_POWER ? totals[which].of[i / 4][i % 4] : total_of(
+                    query_table + query, query_stride, row_table + place, row_stride, leaves, n_groups * LEAVES);
+            if (mine[0] > bar.total || place >= n_rows) continue;
             double distance = finish(mine, n_features);
-            const int place = tile * ROWS + lane % 16 * 2 + i % 2 + i % 4 / 2 * 32;
-            if (distance > bar.distance || place >= n_rows) continue;
+            if (distance > bar.distance) continue;
 
             const long long row = place * step % n_rows;
             if (is_unit && (query_lengths[query] == 0) != (row_lengths[row] == 0)) distance = 1.0;

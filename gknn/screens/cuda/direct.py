@@ -1,8 +1,14 @@
-"""The GPU's direct screen: every pair in float64, tested where it is made. It needs no bound.
+"""The GPU's direct screen: every pair, tested against its query's bar where it is measured.
 
 Rows are visited in stages of growing size, in the fused table's scattered order. A pair is listed
 only if it beats its query's k-th neighbour so far, by distance and then by row, so neither ties
 nor tight clusters fill a list.
+
+Where float64 is slow, a norm of the gaps is first taken in float32, and only pairs that may be
+within the bar are measured. Rounding moves a query q and a row x by 2^-24 of their norms, and
+|x| <= |q| + D; so it adds less than 2^-23 (|q| + D) to their distance D. The d terms and their sum
+then err by (d + 3) 2^-24 of the total, to first order. `rough_bar` allows twice all that, and 2^-50
+for what underflows. Near overflow it lets every pair through.
 """
 
 from functools import cache
@@ -20,7 +26,14 @@ from gknn.screens.base import Job, Screen, Work
 from gknn.screens.cuda import trial
 from gknn.screens.cuda.finish import leaves, pick
 from gknn.screens.cuda.kernels import THREADS, Kernels, read
-from gknn.screens.cuda.lists import ENTRY_VALUES, can_list, capacity_for, growth_for, stage_ends
+from gknn.screens.cuda.lists import (
+    ENTRY_VALUES,
+    can_list,
+    capacity_for,
+    growth_for,
+    overflowed,
+    stage_ends,
+)
 from gknn.screens.cuda.scans import run_length
 from gknn.screens.cuda.table import round_up, scattering_step
 from gknn.screens.cuda.translate import translate
@@ -28,20 +41,25 @@ from gknn.threads import slices
 
 QUERIES, ROWS, LEAVES = 32, 64, 16  # that a block measures at once
 USUAL_LEVELS = 6  # so that one compiled kernel serves up to 1,024 features
-SHARED_BYTES = 2 * 8 * LEAVES * (QUERIES + ROWS) + 24 * QUERIES
-
-
-def source(formula: formulas.Formula, p: float, levels: int) -> str:
-    """Return the kernels for one formula, and for up to 2^`levels` groups of leaves."""
-    sizes = f"constexpr int {QUERIES = }, {ROWS = }, {LEAVES = }, LEVELS = {levels};"
-    return sizes + translate(formula, p) + read("direct.cu")
+SHARED_BYTES = (2 * 8 + 4) * LEAVES * (QUERIES + ROWS) + 32 * QUERIES
+ROUGH_POWERS = {(formulas.squared_gap,): 2, (formulas.gap,): 1, (formulas.widest_gap,): 1}
 
 
 @cache
-def _kernels(
-    xp: ModuleType, device: int, formula: formulas.Formula, p: float, levels: int
-) -> Kernels:
-    return Kernels(xp, source(formula, p, levels))
+def source(formula: formulas.Formula, p: float, levels: int, rough: bool) -> str:
+    """Return the kernels for one formula, and for up to 2^`levels` groups of leaves."""
+    power = ROUGH_POWERS.get(formula.terms, 0) if rough and formula.ceiling else 0
+    sizes = f"{QUERIES = }, {ROWS = }, {LEAVES = }, LEVELS = {levels}, ROUGH_POWER = {power}"
+    return f"constexpr int {sizes};{translate(formula, p)}{read('direct.cu')}"
+
+
+def has_slow_float64(xp: ModuleType) -> bool:
+    return xp.cuda.Device().attributes["SingleToDoublePrecisionPerfRatio"] > 4
+
+
+@cache
+def _kernels(xp: ModuleType, device: int, code: str) -> Kernels:
+    return Kernels(xp, code)
 
 
 class GpuDirect(Screen):
@@ -57,7 +75,8 @@ class GpuDirect(Screen):
         self.leaves = xp.asarray(leaves(points.n_features, LEAVES))
         # The driver sets aside memory for every level, for every thread that the card can hold.
         levels = max(USUAL_LEVELS, (len(self.leaves) // LEAVES - 1).bit_length())
-        self.kernels = _kernels(xp, xp.cuda.Device().id, metric.formula, metric.p, levels)
+        code = source(metric.formula, metric.p, levels, has_slow_float64(xp))
+        self.kernels = _kernels(xp, xp.cuda.Device().id, code)
 
     @classmethod
     def serves(cls, job: Job) -> bool:
@@ -73,14 +92,13 @@ class GpuDirect(Screen):
         return 8 * n_features + 8
 
     def search(self, queries: Points, limits: Array, found: Neighbors, budget: Budget) -> Array:
-        xp, capacity = self.kernels.xp, capacity_for(found.k, len(self.points))
-        overflowed = xp.empty(len(queries), bool)
+        capacity, counts = capacity_for(found.k, len(self.points)), []
         most = budget.fitting(2 * (ENTRY_VALUES * capacity + queries.n_features))
         for batch in slices(len(queries), most):
-            table = _by_feature(queries[batch], QUERIES, 1, budget)
-            counts = self._fill(queries[batch], table, limits[batch], found.pick(batch), capacity)
-            overflowed[batch] = counts > capacity
-        return xp.flatnonzero(overflowed)
+            some = queries[batch]
+            table = _by_feature(some, QUERIES, 1, budget)
+            counts.append(self._fill(some, table, limits[batch], found.pick(batch), capacity))
+        return overflowed(counts, capacity)
 
     def _fill(
         self, queries: Points, table: Array, limits: Array, found: Neighbors, capacity: int
@@ -130,8 +148,9 @@ class GpuDirect(Screen):
 
 def _by_feature(points: Points, tile: int, step: int, budget: Budget) -> Array:
     """Return float64 (n_features, places), in whole tiles; place i holds row `i * step % n`."""
-    xp, n_places = namespace(points.values), round_up(len(points), tile)
-    table = xp.empty((points.n_features, n_places))
-    for piece in budget.tiles(n_places, points.n_features):
-        table[:, piece] = points.columns(xp.arange(piece.start, piece.stop) * step % len(points))
+    xp, n = namespace(points.values), len(points)
+    table = xp.zeros((points.n_features, round_up(n, tile)))
+    for piece in budget.tiles(n, points.n_features):
+        which = piece if step == 1 else xp.arange(piece.start, piece.stop) * step % n
+        table[:, piece] = points.columns(which)
     return table

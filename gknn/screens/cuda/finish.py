@@ -5,13 +5,15 @@ from typing import Any
 
 import numpy as np
 
+from gknn.backends.elementwise import elementwise
 from gknn.core import formulas
+from gknn.core.measure import finish
 from gknn.core.points import Points
 from gknn.core.topk import Neighbors
 from gknn.screens.cuda.kernels import THREADS, Kernels
 from gknn.screens.cuda.lists import Lists
 
-# The formulas that `measure` can finish: a total times this factor, or with 0 its square root.
+# The formulas that `measure` finishes itself: a total times this factor, or with 0 its square root.
 FACTORS = {
     formulas.EUCLIDEAN: 0.0,
     formulas.SQEUCLIDEAN: 1.0,
@@ -46,7 +48,7 @@ def _sharing(kernels: Kernels, n_queries: int) -> int:
 
 
 class Finisher:
-    """Gives the bits of `core.topk.rank`, for the formulas in `FACTORS`."""
+    """Gives the bits of `core.topk.rank`, for the dot-product metrics."""
 
     def __init__(self, points: Points, kernels: Kernels) -> None:
         self.points, self.kernels = points, kernels
@@ -74,10 +76,13 @@ class Finisher:
             n_groups=n_groups,
             is_unit=metric.unit,
             is_product=metric.formula is formulas.INNER_PRODUCT,
-            factor=FACTORS[metric.formula],
+            factor=FACTORS.get(metric.formula, 1.0),
             step=lists.table.step,
             n_rows=len(points),
             keys=keys,
             **lists.arguments,
         )
+        if metric.formula not in FACTORS:  # the key of a total or a distance above 0 is its bits
+            totals, width = keys.view(np.float64), points.n_features
+            keys = elementwise(finish, totals, width, formula=metric.formula, p=2.0).view(np.int64)
         pick(kernels, into, lists.arguments | {"keys": keys})

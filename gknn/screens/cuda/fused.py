@@ -35,12 +35,12 @@ on, and so is one whose list overflows.
 
 from gknn.backends import Array, Budget
 from gknn.core.points import Points
-from gknn.core.topk import Neighbors, rank
+from gknn.core.topk import Neighbors
 from gknn.screens.base import Job, Screen, Work
 from gknn.screens.cuda import trial
-from gknn.screens.cuda.finish import FACTORS, Finisher
+from gknn.screens.cuda.finish import Finisher
 from gknn.screens.cuda.kernels import CHUNK, TILE
-from gknn.screens.cuda.lists import ENTRY_VALUES, Lists, can_list, capacity_for
+from gknn.screens.cuda.lists import ENTRY_VALUES, Lists, can_list, capacity_for, overflowed
 from gknn.screens.cuda.table import Table, round_up
 from gknn.threads import slices
 
@@ -54,7 +54,7 @@ class Fused(Screen):
         super().__init__(points, budget)
         kernels = trial.current_kernels(budget.backend.xp)
         self.table = Table(points, kernels, budget)
-        self.finisher = Finisher(points, kernels) if points.metric.formula in FACTORS else None
+        self.finisher = Finisher(points, kernels)
 
     @classmethod
     def serves(cls, job: Job) -> bool:
@@ -71,19 +71,14 @@ class Fused(Screen):
         return 2 * round_up(n_features + 1, CHUNK) + 64
 
     def search(self, queries: Points, limits: Array, found: Neighbors, budget: Budget) -> Array:
-        table, xp, m, k = self.table, budget.backend.xp, len(queries), found.k
-        overflowed = xp.empty(m, bool)
-        capacity = capacity_for(k, table.n_rows)
-        entry_values = ENTRY_VALUES if self.finisher else 8 * ENTRY_VALUES
-        most = budget.fitting(2 * (entry_values * capacity + 3 * table.n_chunks * CHUNK))
-        for batch in slices(m, most, TILE if most >= 4 * TILE else 1):
+        table, k = self.table, found.k
+        capacity, counts = capacity_for(k, table.n_rows), []
+        most = budget.fitting(2 * (ENTRY_VALUES * capacity + 3 * table.n_chunks * CHUNK))
+        for batch in slices(len(queries), most, TILE if most >= 4 * TILE else 1):
             some = queries[batch]
             lists = Lists(table, table.round(some), capacity)
             lists.fill(k, table.space.reach(some, limits[batch]))
-            overflowed[batch] = lists.counts > capacity
-            if self.finisher:
-                self.finisher.rank(some, lists, found.pick(batch))
-            else:
-                found.put(batch, rank(some, self.points, *lists.pairs(), k, budget))
+            self.finisher.rank(some, lists, found.pick(batch))
+            counts.append(lists.counts)
             del lists  # before the next batch's are made
-        return xp.flatnonzero(overflowed)
+        return overflowed(counts, capacity)

@@ -5,7 +5,7 @@ from math import ceil
 
 import numpy as np
 
-from gknn.backends import Array
+from gknn.backends import Array, move, namespace, to_host
 from gknn.screens.base import Job
 from gknn.screens.cuda.kernels import THREADS, TILE, warp_each
 from gknn.screens.cuda.table import Rounded, Table
@@ -95,13 +95,11 @@ class Lists:
             **self.arguments,
         )
 
-    def pairs(self) -> tuple[Array, Array]:
-        """Return the listed pairs of a query and a row, sorted, as `core.topk.rank` takes them."""
-        xp, n = self.table.kernels.xp, self.table.n_rows
-        lengths = xp.where(self.counts <= self.capacity, self.counts, 0)
-        owners, slots = xp.nonzero(xp.arange(self.capacity) < lengths[:, None])
-        rows = self.entries[owners, slots, 1].astype(np.int64) * self.table.step % n
-        return owners, xp.sort(owners * n + rows) % n
+
+def overflowed(counts: list[Array], capacity: int) -> Array:
+    """Wait for each batch's `counts`, and return the indices of the queries that are handed on."""
+    are_too_many = np.concatenate(list(map(to_host, counts))) > capacity
+    return move(np.flatnonzero(are_too_many), namespace(counts[0]))
 
 
 def stages(n_tiles: int, n_queries: int, k: int, capacity: int) -> tuple[int, list[int]]:

@@ -2,10 +2,9 @@
 //
 // A block takes one tile of queries along a run of tiles of rows. Each of its four warps holds
 // 64 x 64 scores in registers, and no score leaves them unless it passes. Slabs come through a
-// ring of STAGES slots in shared memory; the queries' slabs stay there if they all fit.
+// ring of two or three slots in shared memory; the queries' slabs stay there if they all fit.
 
 static_assert(TILE == 128 && CHUNK == 32 && THREADS == 128, "scan is written for this shape");
-constexpr int STAGES = 3;
 
 // A lane's share of 64 queries and 64 rows, over 16 coordinates.
 struct Fragments {
@@ -44,7 +43,7 @@ __device__ __forceinline__ void start_slab(uint4* to, const uint4* from) {
 // best score of each group of 16 rows is written, from the start of the query's list on.
 extern "C" __global__ void __launch_bounds__(THREADS, 2) scan(
     const uint4* queries, int n_queries, const uint4* rows, const float* biases, int n_chunks,
-    int first_tile, int end_tile, int run, int queries_stay, int sampling,
+    int first_tile, int end_tile, int run, int n_slots, int queries_stay, int sampling,
     const float* bars, Entry* entries, int* counts, int capacity) {
     const int query_tile = blockIdx.z * gridDim.x + blockIdx.x;
     if (query_tile * TILE >= n_queries) return;
@@ -52,11 +51,11 @@ extern "C" __global__ void __launch_bounds__(THREADS, 2) scan(
     end_tile = min(end_tile, first_tile + run);
 
     const int warp = threadIdx.x / 32, lane = threadIdx.x % 32;
-    const int query_slots = queries_stay ? n_chunks : STAGES;
+    const int query_slots = queries_stay ? n_chunks : n_slots;
     uint4* const row_ring = (uint4*)shared_memory();
-    uint4* const query_ring = row_ring + STAGES * SLAB;
+    uint4* const query_ring = row_ring + n_slots * SLAB;
     float* const bias_ring = (float*)(query_ring + query_slots * SLAB);
-    Hits hits{entries, counts, capacity, ((Queue*)(bias_ring + STAGES * TILE))[warp]};
+    Hits hits{entries, counts, capacity, ((Queue*)(bias_ring + n_slots * TILE))[warp]};
 
     queries += (long long)query_tile * n_chunks * SLAB;
     rows += (long long)first_tile * n_chunks * SLAB;
@@ -77,7 +76,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, 2) scan(
         group_copies();
     };
 
-    for (int slot = 0; slot < STAGES; ++slot) fetch_into(slot);
+    for (int slot = 0; slot < n_slots; ++slot) fetch_into(slot);
 
     // This lane's scores are those of 8 queries, 8 apart, and 16 rows, in pairs that are 8 apart.
     const int first_query = query_tile * TILE + warp / 2 * 64 + lane / 4;
@@ -87,7 +86,8 @@ extern "C" __global__ void __launch_bounds__(THREADS, 2) scan(
     for (int i = 0; i < 8; ++i)
         my_bars[i / 2][i % 2] = hits.bar_of(first_query + 8 * i, n_queries, bars);
 
-    await_copies<STAGES - 1>();
+    if (n_slots == 3) await_copies<2>();
+    else await_copies<1>();
     __syncthreads();
     Fragments front, back;  // one is loaded while the other is multiplied
     int slot = 0, query_slot = 0;
@@ -104,10 +104,11 @@ extern "C" __global__ void __launch_bounds__(THREADS, 2) scan(
         do {
             back.load(query_ring + query_slot * SLAB, row_ring + slot * SLAB, 1);
             front.multiply(scores);
-            await_copies<STAGES - 2>();
+            if (n_slots == 3) await_copies<1>();
+            else await_copies<0>();
             __syncthreads();  // the next slot is full, and every warp has read this one
             fetch_into(slot);
-            slot = next_in_ring(slot, STAGES);
+            slot = next_in_ring(slot, n_slots);
             query_slot = next_in_ring(query_slot, query_slots);
             front.load(query_ring + query_slot * SLAB, row_ring + slot * SLAB, 0);
             back.multiply(scores);

@@ -31,7 +31,7 @@ class FusedKernels(Kernels):
     threads = THREADS
     blocks_at_once = 2  # on a multiprocessor
     fixed_bytes = THREADS // 32 * QUEUE_BYTES
-    slots = (3, 3)  # the fewest and the most
+    slots = (2, 3)  # the fewest and the most
 
     def __init__(self, xp: ModuleType) -> None:
         super().__init__(xp, self.source(), self.options)
