@@ -1,16 +1,13 @@
 import os
-import sys
-from contextlib import nullcontext
 from importlib import import_module
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
 from contract import screen  # noqa: F401
-from gpu import standin
-from gpu.install import OBSTACLE, emulating, standing_in
+from gpu.fixtures import HAS_GPU, OBSTACLE, card, cupy, tensor_cores, two_devices  # noqa: F401
 from hypothesis import HealthCheck, settings
 
-from gknn.backends.device import NOT_INSTALLED
 from gknn.screens.cpu.native import library
 
 settings.register_profile(
@@ -24,7 +21,7 @@ settings.register_profile(
 settings.load_profile("gknn")
 
 # What no install can supply. Under --require-tools, a skip for any other reason is a failure.
-FAIR_SKIPS = ("GPU", "cupy", "Hopper", "stand-in", "AVX-512", "GKNN_DATA")
+FAIR_SKIPS = ("GPU", "Hopper", "AVX-512", "GKNN_DATA")
 
 
 def pytest_addoption(parser):
@@ -39,12 +36,18 @@ def pytest_addoption(parser):
 
 
 def pytest_configure(config):
-    if config.getoption("--require-gpu") and OBSTACLE:
-        raise pytest.UsageError(f"--require-gpu was given, but {OBSTACLE}.")
+    reason = OBSTACLE if HAS_GPU else "there is no real GPU"
+    if config.getoption("--require-gpu") and reason:
+        raise pytest.UsageError(f"--require-gpu was given, but {reason}.")
     if reason := library.obstacle():  # or every test of a kernel would skip
         raise pytest.UsageError(f"The kernels cannot be tested, since {reason}.")
-    if OBSTACLE != NOT_INSTALLED:  # tests that do not ask for CuPy are the same on every machine
+    if find_spec("cupy"):  # tests that do not ask for CuPy are the same on every machine
         os.environ["GKNN_BACKEND"] = "numpy"
+
+
+def pytest_itemcollected(item):
+    if "cupy" in item.fixturenames:
+        item.add_marker("cupy")
 
 
 def fail_an_unfair_skip(report, config):
@@ -65,12 +68,6 @@ def pytest_make_collect_report(collector):  # a whole file may skip
     return fail_an_unfair_skip((yield), collector.config)
 
 
-@pytest.fixture(autouse=True)
-def no_stand_in_is_left_behind():
-    yield
-    assert sys.modules.get("cupy") is not standin
-
-
 @pytest.fixture(scope="session")
 def data():
     """The folder of real data sets."""
@@ -79,25 +76,7 @@ def data():
     return Path(folder)
 
 
-def real_or(substitute, monkeypatch):
-    monkeypatch.delenv("GKNN_BACKEND", raising=False)
-    with substitute() if OBSTACLE else nullcontext(import_module("cupy")) as module:
-        yield module
-
-
-@pytest.fixture
-def cupy(monkeypatch):
-    """CuPy if there is a GPU; else the strict stand-in, installed as `cupy` for this test."""
-    yield from real_or(standing_in, monkeypatch)
-
-
-@pytest.fixture
-def tensor_cores(monkeypatch):
-    """CuPy on which the fused screen serves: a GPU's, or else the stand-in with the emulator."""
-    yield from real_or(emulating, monkeypatch)
-
-
-@pytest.fixture(params=["numpy", "cupy"])
+@pytest.fixture(params=["numpy", pytest.param("cupy", marks=pytest.mark.cupy)])
 def backend(request):
     """The name of each backend in turn."""
     if request.param == "cupy":

@@ -38,7 +38,7 @@ class Case(NamedTuple):
         return metric in self.metrics and width <= self.most_features
 
     def param(self, *values):
-        marks = [pytest.mark.emulated] if self.kind in CUDA_SCREENS else []
+        marks = [pytest.mark.cupy] if self.backend == "cupy" else []
         return pytest.param(self, *values, id="-".join(map(str, (self.id, *values))), marks=marks)
 
 

@@ -14,7 +14,6 @@ def without_compiled_screens(monkeypatch):
     monkeypatch.setattr(planner, "SCREENS", [s for s in planner.SCREENS if not s.compiled])
 
 
-@pytest.mark.emulated
 def test_every_screen_agrees(tensor_cores, without_compiled_screens):
     outcomes = list(check.run())
     assert [outcome for outcome in outcomes if not outcome.agreed] == []

@@ -1,4 +1,4 @@
-"""The command for a GPU, as far as it runs on the emulator."""
+"""The command for a GPU, step by step and at toy sizes."""
 
 import re
 import runpy
@@ -23,7 +23,6 @@ def without_times(lines):
     return [re.sub(r"(?<=[ *])[\d,.]+(?= \(| \||x)", "ms", line) for line in lines]
 
 
-@pytest.mark.emulated
 @pytest.mark.parametrize("metric", ["euclidean", "cosine"])
 def test_a_shape_is_timed_beside_its_peers(tensor_cores, names, monkeypatch, capsys, metric):
     def broken(*arguments):
@@ -38,7 +37,6 @@ def test_a_shape_is_timed_beside_its_peers(tensor_cores, names, monkeypatch, cap
     assert "RuntimeError('out of order')" in capsys.readouterr().err
 
 
-@pytest.mark.emulated
 def test_votes_and_first_calls_are_timed(tensor_cores, names, monkeypatch):
     timings = names["timings"]
     shape = timings.Shape("incomes", 100, 4, 8, 3)
@@ -48,7 +46,6 @@ def test_votes_and_first_calls_are_timed(tensor_cores, names, monkeypatch):
     assert rows == ["| sum | ms | ms |", "| absent |  |  |"]
 
 
-@pytest.mark.emulated
 def test_the_kernels_step(tensor_cores, names, capsys):
     assert names["main"](["--only", "kernels"]) == 0
     assert "the trial passes" in capsys.readouterr().out

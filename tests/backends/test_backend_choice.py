@@ -4,23 +4,15 @@ import sys
 import warnings
 
 import pytest
-from gpu.install import standing_in
 
 import gknn
 from gknn import backends
 from gknn.backends import device
 
 
-@pytest.fixture
-def cp(monkeypatch):
-    monkeypatch.delenv("GKNN_BACKEND", raising=False)
-    with standing_in() as module:
-        yield module
-
-
-def test_auto_takes_a_working_gpu_unless_told_otherwise(cp, monkeypatch):
+def test_auto_takes_a_working_gpu_unless_told_otherwise(card, monkeypatch):
     assert backends.select().name == backends.describe()["auto"] == "cupy"
-    assert backends.describe()["device 0"] == "stand-in, 1,024 MiB"
+    assert backends.describe()["device 0"] == "software card, 1,024 MiB"
     monkeypatch.setenv("GKNN_BACKEND", "numpy")
     assert (backends.select().name, backends.select("cupy").name) == ("numpy", "cupy")
     monkeypatch.setenv("GKNN_BACKEND", "tpu")
@@ -29,12 +21,12 @@ def test_auto_takes_a_working_gpu_unless_told_otherwise(cp, monkeypatch):
 
 
 @pytest.mark.parametrize("cause", ["no CUDA device", "libnvrtc is missing"])
-def test_a_cupy_that_cannot_run_is_warned_of_once(cp, monkeypatch, cause):
+def test_a_cupy_that_cannot_run_is_warned_of_once(cupy, monkeypatch, cause):
     def arange(n):
         raise OSError(cause)
 
-    monkeypatch.setattr(cp, "arange", arange)
-    monkeypatch.setattr(cp.cuda, "is_available", lambda: cause != "no CUDA device")
+    monkeypatch.setattr(cupy, "arange", arange)
+    monkeypatch.setattr(cupy.cuda, "is_available", lambda: cause != "no CUDA device")
     with pytest.warns(RuntimeWarning, match=cause) as caught:
         assert [backends.select().name, backends.select().name] == ["numpy", "numpy"]
     assert len(caught) == 1
@@ -43,8 +35,7 @@ def test_a_cupy_that_cannot_run_is_warned_of_once(cp, monkeypatch, cause):
         gknn.Index([[0]], backend="cupy")
 
 
-def test_no_cupy_is_no_cause_for_a_warning(cp, monkeypatch):
-    # Undone here: the fixture would do it last of all, and so bring the stand-in back for good.
+def test_no_cupy_is_no_cause_for_a_warning(cupy, monkeypatch):
     with monkeypatch.context() as patch, warnings.catch_warnings(action="error"):
         patch.setitem(sys.modules, "cupy", None)
         assert backends.select().name == "numpy"

@@ -1,5 +1,6 @@
 """Arrays on their way to the device and back: pinned buffers, torch and JAX."""
 
+import gc
 import os
 import pickle
 import subprocess
@@ -8,7 +9,9 @@ import threading
 
 import numpy as np
 import pytest
-from gpu.install import OBSTACLE
+from gpu.fixtures import HAS_GPU
+from gpu.loans import lending_to_the_card
+from gpu.softcard import card as the_card
 
 import gknn
 from gknn import backends, progress
@@ -76,11 +79,20 @@ def test_host_dtypes_that_a_device_lacks_or_narrows(cupy, dtype):
     np.testing.assert_array_equal(found, expected(rows, rows[:9]))
 
 
-@pytest.mark.skipif(OBSTACLE is None, reason="sets the stand-in's free memory")
-def test_work_is_sized_to_the_free_memory(cupy, monkeypatch):
-    monkeypatch.setattr(cupy.cuda.card, "free_bytes", 80 << 20)
+@pytest.fixture
+def pool(cupy):
+    """CuPy's pool of memory, with no garbage in it, and with its limit lifted afterwards."""
+    gc.collect()
+    pool = cupy.get_default_memory_pool()
+    pool.free_all_blocks()
+    yield pool
+    pool.set_limit(0)
+
+
+def test_work_is_sized_to_the_free_memory(card, pool, monkeypatch):
+    monkeypatch.setattr(card, "memory_bytes", pool.used_bytes() + (80 << 20))
     assert backends.select("cupy").working_memory() == 20 << 20
-    monkeypatch.setattr(cupy.cuda.card, "pool_limit", 8 << 20)
+    pool.set_limit(pool.used_bytes() + (8 << 20))
     assert backends.select("cupy").working_memory() == 2 << 20
     rows = RNG.normal(size=(40000, 8))
     index = gknn.Index(rows, backend="cupy")
@@ -88,15 +100,11 @@ def test_work_is_sized_to_the_free_memory(cupy, monkeypatch):
     np.testing.assert_array_equal(index.search(X[:9], 3), expected(rows, X[:9]))
 
 
-@pytest.mark.skipif(OBSTACLE is not None, reason="needs a GPU")
-def test_a_small_limit_on_the_pool(cupy):
-    rows, pool = RNG.normal(size=(400_000, 32)), cupy.get_default_memory_pool()
-    pool.free_all_blocks()
-    pool.set_limit(pool.total_bytes() + (64 << 20))
-    try:
-        found = gknn.Index(rows, backend="cupy").search(rows[:99], 3)
-    finally:
-        pool.set_limit(0)
+def test_a_small_limit_on_the_pool(pool):
+    share = 1 if HAS_GPU else 8  # the software card is slow
+    rows = RNG.normal(size=(400_000 // share, 32))
+    pool.set_limit(pool.total_bytes() + (64 << 20) // share)
+    found = gknn.Index(rows, backend="cupy").search(rows[:99], 3)
     np.testing.assert_array_equal(found, expected(rows, rows[:99]))
 
 
@@ -112,20 +120,14 @@ for model in gknn.load("saved"), pickle.load(open("pickled", "rb")):
     assert output.decode().splitlines() == [str(model.predict_proba(None).tolist())] * 2
 
 
-def test_predict_stays_on_the_device(cupy, monkeypatch):
+def test_predict_stays_on_the_device(cupy):
     options = {"weights": "distance", "scale": "zscore", "tie_break": "nearest"}
     model = gknn.KNeighborsClassifier(backend="cupy", **options).fit(cupy.asarray(X), Y)
     queries = cupy.asarray(X[:99] + 1)
     model.predict(queries)  # which builds the screen
-    if OBSTACLE:
-        get = cupy.ndarray.get
-
-        def get_flags_only(array):
-            assert array.size == 1
-            return get(array)
-
-        monkeypatch.setattr(cupy.ndarray, "get", get_flags_only)
-    labels, shares = model.predict(queries), model.predict_proba(queries)
+    with the_card.counting() as counts:  # which stay at 0 on a real GPU
+        labels, shares = model.predict(queries), model.predict_proba(queries)
+    assert counts.largest_download <= 8  # flags and counts only
     assert isinstance(labels, cupy.ndarray)
     host = gknn.KNeighborsClassifier(backend="numpy", **options).fit(X, Y)
     assert (labels == cupy.asarray(host.predict(X[:99] + 1))).all()
@@ -139,10 +141,13 @@ def torch():
 
 @pytest.fixture
 def place(backend, monkeypatch):
-    """The torch device that goes with `backend`. The stand-in's is host memory, like its own."""
-    if backend == "cupy" and OBSTACLE:
-        monkeypatch.setattr(tensors, "is_shared_with_cupy", lambda data: True)
-    return "cpu" if backend == "numpy" or OBSTACLE else "cuda"
+    """The torch device that goes with `backend`. The software card borrows the host's memory."""
+    if backend == "numpy" or HAS_GPU:
+        yield "cpu" if backend == "numpy" else "cuda"
+        return
+    monkeypatch.setattr(tensors, "is_shared_with_cupy", lambda data: True)
+    with lending_to_the_card():
+        yield "cpu"
 
 
 def test_a_tensor_comes_in_without_a_copy(torch, place, xp):
@@ -193,8 +198,8 @@ def test_a_sparse_tensor_is_refused(torch):
         gknn.Index(torch.eye(3).to_sparse())
 
 
-@pytest.mark.skipif(OBSTACLE is not None, reason="needs a GPU")
-def test_torch_on_a_side_stream(torch):
+@pytest.mark.skipif(not HAS_GPU, reason="needs a GPU")
+def test_torch_on_a_side_stream(torch, cupy):
     index = gknn.Index(X, backend="cupy")
     with torch.cuda.stream(torch.cuda.Stream()):
         queries, busy = torch.zeros(9, 8, device="cuda"), torch.ones(8192, 8192, device="cuda")

@@ -169,7 +169,6 @@ def test_a_distance_rounded_below_zero_is_an_exact_match():
     assert model.fit([[0], [1]], [10, 20]).predict([[0]]).tolist() == [10]
 
 
-@pytest.mark.emulated
 def test_a_pickle_that_names_a_gpu_screen_opens_on_a_cpu(tensor_cores, monkeypatch):
     options = {"algorithm": "fused", "backend": "cupy"}
     pickled = pickle.dumps([gknn.Index(X, **options), gknn.NearestNeighbors(**options).fit(X)])

@@ -1,5 +1,4 @@
-// The PTX instructions that the kernels use on any card. The tests' emulator stands in for them.
-#ifndef GKNN_EMULATED
+// The PTX instructions that the kernels use on any card.
 
 __device__ __forceinline__ void* shared_memory() {
     extern __shared__ uint4 dynamic_memory[];
@@ -99,5 +98,3 @@ __device__ __forceinline__ void await_copies() {
     asm volatile("cp.async.wait_group %0;" :: "n"(PENDING) : "memory");
 #endif
 }
-
-#endif

@@ -1,5 +1,4 @@
-// The PTX instructions that only compute capability 9.0 has. The tests' emulator stands in for them.
-#ifndef GKNN_EMULATED
+// The PTX instructions that only compute capability 9.0 has.
 
 // A barrier in shared memory. A phase ends once so many arrivals, and all the bytes that they
 // announced, have come; then the next begins.
@@ -79,5 +78,3 @@ __device__ __forceinline__ void await_products() {
 __device__ __forceinline__ void pin(float (&c)[16][4]) {
     asm volatile("" : FRAGMENTS(0), FRAGMENTS(4), FRAGMENTS(8), FRAGMENTS(12) :: "memory");
 }
-
-#endif

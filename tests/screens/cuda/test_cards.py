@@ -1,25 +1,27 @@
-"""The fused screen on cards that the emulator pretends to be."""
+"""The fused screen on cards that the software card pretends to be."""
 
 import warnings
 
 import numpy as np
 import pytest
-from gpu.install import emulating
 
 import gknn
-from gknn.screens.cuda import kernels, trial
+from gknn.screens.cuda import direct, kernels, scans, trial
 
-pytestmark = pytest.mark.emulated
 X = np.random.default_rng(0).normal(size=(600, 200)).astype(np.float32)
 
 
+def forget_the_card():
+    trial.trusted_kernels.cache_clear()
+    direct._kernels.cache_clear()
+
+
 @pytest.fixture
-def cp():
-    """The emulated CuPy, on a card that has not had its trial."""
-    with emulating() as module:
-        trial.trusted_kernels.cache_clear()
-        yield module
-        trial.trusted_kernels.cache_clear()
+def cp(cupy):
+    """CuPy, on a card that has not had its trial."""
+    forget_the_card()
+    yield cupy
+    forget_the_card()
 
 
 def screen_that_answers():
@@ -35,8 +37,8 @@ def assert_falls_back(cause):
     assert len(caught) == 1
 
 
-def test_coarse_tensor_cores_are_caught(cp, monkeypatch):
-    monkeypatch.setattr(cp.cuda.card, "fraction_bits", 21)
+def test_coarse_tensor_cores_are_caught(cp, card, monkeypatch):
+    monkeypatch.setattr(card, "fraction_bits", 21)
     assert_falls_back("tensor cores err by")
 
 
@@ -70,25 +72,41 @@ def test_a_full_card_is_not_distrusted(cp, monkeypatch):
 
 
 def test_a_card_without_tensor_cores_is_no_cause_for_a_warning(cp, monkeypatch):
-    monkeypatch.setattr(cp.cuda.card, "capability", "61")
+    class Pascal(cp.cuda.Device):
+        compute_capability = "61"
+
+    monkeypatch.setattr(cp.cuda, "Device", Pascal)
     with warnings.catch_warnings(action="error"):
         assert screen_that_answers() == "matmul"
 
 
 @pytest.mark.parametrize(("kibibytes", "processors"), [(64, 1), (100, 40), (228, 132)])
-def test_every_size_of_card(cp, monkeypatch, kibibytes, processors):
-    monkeypatch.setattr(cp.cuda.card, "shared_bytes", kibibytes << 10)
-    monkeypatch.setattr(cp.cuda.card, "processors", processors)
+def test_every_size_of_card(cp, card, monkeypatch, kibibytes, processors):
+    class Device(cp.cuda.Device):  # CuPy asks for a device's attributes only once
+        attributes = cp.cuda.Device().attributes | {
+            "MultiProcessorCount": processors,
+            "MaxSharedMemoryPerMultiprocessor": kibibytes << 10,
+            "MaxSharedMemoryPerBlockOptin": kibibytes << 10,
+        }
+
+    monkeypatch.setattr(cp.cuda, "Device", Device)
+    monkeypatch.setattr(card, "block_shared_bytes", kibibytes << 10)
     assert screen_that_answers() == "fused"
 
 
-def test_the_host_waits_no_more_for_more_rows_or_queries(cp):
+def test_the_hopper_scan_passes_its_trial_when_asked_for(cp, card, monkeypatch):
+    monkeypatch.setenv("GKNN_WGMMA", "1")
+    assert screen_that_answers() == "fused"
+    assert isinstance(trial.current_kernels(cp), scans.HopperKernels) == (card.CAPABILITY == 90)
+
+
+def test_the_host_waits_no_more_for_more_rows_or_queries(cp, card):
     def waits(n, m):
         index = gknn.Index(cp.asarray(X.reshape(-1, 8)[:n]), backend="cupy")
         queries = index.data[:m]
         index.search(queries, 1)
-        before = cp.counts["waits"]
-        index.search(queries, 1)
-        return cp.counts["waits"] - before
+        with card.counting() as counts:
+            index.search(queries, 1)
+        return counts.waits
 
     assert waits(100, 1) == waits(3000, 300) == 2  # the check for NaN, and the queries handed on

@@ -1,4 +1,4 @@
-"""The GPU's direct screen against the host's reference: on a GPU if there is one, else emulated."""
+"""The GPU's direct screen against the host's reference."""
 
 from collections import Counter
 
@@ -13,7 +13,7 @@ from gknn.core import formulas
 from gknn.core.metrics import METRICS
 from gknn.screens.cuda import direct
 
-pytestmark = [pytest.mark.emulated, pytest.mark.usefixtures("tensor_cores")]
+pytestmark = pytest.mark.usefixtures("tensor_cores")
 
 
 def search(X, Q, k, metric, algorithm="direct", slack=0, p=2):

@@ -1,11 +1,11 @@
-"""The fused screen against the host's reference: on a GPU if there is one, else emulated."""
+"""The fused screen against the host's reference."""
 
 from collections import Counter
 from itertools import compress
 
 import numpy as np
 import pytest
-from gpu.install import OBSTACLE
+from gpu.fixtures import HAS_GPU
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
@@ -19,16 +19,17 @@ from gknn.core.topk import Neighbors
 from gknn.screens.cuda import finish, fused, lists, scans, trial
 from gknn.screens.cuda.table import Table
 
-pytestmark = [pytest.mark.emulated, pytest.mark.usefixtures("tensor_cores")]
+pytestmark = pytest.mark.usefixtures("tensor_cores")
 
 
 @pytest.fixture(params=[scans.FusedKernels, scans.HopperKernels], ids=["any card", "Hopper"])
 def kernels(request, tensor_cores, monkeypatch):
     """The kernels with each scan in turn, which searches then use."""
-    if request.param is scans.HopperKernels and OBSTACLE:
-        monkeypatch.setattr(tensor_cores.cuda.card, "shared_bytes", 228 << 10)
-    elif request.param not in (scans.FusedKernels, type(trial.current_kernels(tensor_cores))):
-        pytest.skip("this card is no Hopper")
+    if request.param is scans.HopperKernels:
+        # On a real card, where a fault in its barriers would hang, it has to be asked for.
+        is_wanted = not HAS_GPU or type(trial.current_kernels(tensor_cores)) is request.param
+        if tensor_cores.cuda.Device().compute_capability != "90" or not is_wanted:
+            pytest.skip("this card is no Hopper, or GKNN_WGMMA is not set")
     compiled = request.param(tensor_cores)
     monkeypatch.setattr(trial, "current_kernels", lambda xp: compiled)
     return compiled
