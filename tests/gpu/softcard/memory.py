@@ -40,7 +40,10 @@ def check(address, size, device=None):
     """Fault unless these bytes lie in one allocation, on `device` if that is given."""
     owner = device_of(address) if device is None else device
     if size and (owner is None or not chip.is_allocated(owner, address, size)):
-        raise card.Fault(f"{size} bytes at {address:#x} are outside every allocation")
+        raise card.Fault(
+            f"{size} bytes at {address:#x} are outside every allocation, or in one that was "
+            "made on another stream which has not been waited for"
+        )
 
 
 def claim(device, address, size, n_valid):
