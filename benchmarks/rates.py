@@ -66,22 +66,26 @@ def timings(screen: type) -> Iterator[tuple[dict[str, float], float]]:
                 yield build, least_time(make)
 
 
-def main() -> None:
-    old, rows = np.array([*rates.MEASURED.values()]), []
-    for screen in planner.SCREENS:  # one at a time, as a BLAS's threads would slow the next
-        for steps, seconds in timings(screen):
-            rows.append([steps.get(step, 0.0) / seconds for step in rates.MEASURED] * old)
+def fit(timed: list[tuple[dict[str, float], float]]) -> tuple[dict[str, float], str]:
+    """Solve for the seconds of each step in `timed`, and say how well those foretell it."""
+    names = [step for step in rates.RATES if any(step in steps for steps, _ in timed)]
+    old = np.array([rates.RATES[step] for step in names])
+    rows = [[steps.get(step, 0.0) / seconds for step in names] * old for steps, seconds in timed]
     equations = np.vstack([rows, PULL * np.eye(len(old))])
     factors, _ = nnls(equations, np.r_[np.ones(len(rows)), np.full(len(old), PULL)])
-    errors = np.abs(np.log(rows @ factors))
-    print(f"{np.mean(errors < np.log(1.5)):.0%} of {len(rows)} timings are foretold within 1.5x.")
+    share = np.mean(np.abs(np.log(rows @ factors)) < np.log(1.5))
+    fitted = dict(zip(names, old * np.maximum(factors, 0.1), strict=True))
+    return fitted, f"{share:.0%} of {len(rows)} timings are foretold within 1.5x."
 
+
+def main() -> None:
+    # One screen at a time, as a BLAS's threads would slow the next.
+    fitted, summary = fit([timing for screen in planner.SCREENS for timing in timings(screen)])
+    print(summary)
     text = (path := Path(rates.__file__)).read_text()
-    for step, before, factor in zip(rates.MEASURED, old, np.maximum(factors, 0.1), strict=True):
-        print(f"{step:24} {before:8.2g} {before * factor:8.2g}")
-        text = re.sub(
-            f'"{step}": .*,', f'"{step}": {before * factor:.1e},'.replace("e-0", "e-"), text
-        )
+    for step, seconds in fitted.items():
+        print(f"{step:24} {rates.RATES[step]:8.2g} {seconds:8.2g}")
+        text = re.sub(f'"{step}": .*,', f'"{step}": {seconds:.1e},'.replace("e-0", "e-"), text)
     if "--write" in sys.argv:
         path.write_text(text)
 

@@ -12,7 +12,7 @@ from gknn import algorithm
 from gknn.backends import to_host
 from gknn.core.metrics import METRICS
 
-# Trigonometry may differ in its last bits on a GPU, and the other three take parameters.
+# One takes two features only, and the others take parameters.
 NAMES = sorted(set(METRICS) - {"haversine", "seuclidean", "mahalanobis", "minkowski"})
 FORMULAS = [name for name in NAMES if METRICS[name].is_dense_formula]
 

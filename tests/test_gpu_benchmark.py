@@ -32,17 +32,17 @@ def test_a_shape_is_timed_beside_its_peers(tensor_cores, names, monkeypatch, cap
     careless = {"broken": broken, "careless": lambda *arguments: lambda: np.full((4, 3), -1)}
     monkeypatch.setattr(timings.peers, "PEERS", careless)
     head, row = without_times(timings.searches([timings.Shape("towns", 100, 4, 8, 3, metric)]))
-    assert "| CPU | broken | careless | Lead |" in head
-    assert row.endswith(" | ms | ms | ms | ms | ms |  | ms (100 %) | **msx** |")
+    assert "| CPU | auto, with the build | broken | careless | Lead |" in head
+    assert re.search(r"( \| ms){6} \(\w+\) \|  \| ms \(100 %\) \| \*\*msx\*\* \|$", row)
     assert "RuntimeError('out of order')" in capsys.readouterr().err
 
 
 def test_votes_and_first_calls_are_timed(tensor_cores, names, monkeypatch):
     timings = names["timings"]
     shape = timings.Shape("incomes", 100, 4, 8, 3)
-    assert without_times(timings.votes(shape))[2] == "| regressor | ms | ms |"
+    assert without_times(timings.votes([shape]))[2] == "| regressor | ms | ms | ms |"
     monkeypatch.setattr(timings, "FIRST_CALLS", {"sum": "Q @ X.T + k", "absent": "import absent"})
-    rows = without_times(timings.first_calls(shape))[1:]
+    rows = without_times(timings.first_calls([shape]))[1:]
     assert rows == ["| sum | ms | ms |", "| absent |  |  |"]
 
 
@@ -54,7 +54,7 @@ def test_the_kernels_step(tensor_cores, names, capsys):
 def test_the_report_goes_on_past_failures(cupy, names, tmp_path):
     python = [sys.executable, "-uc"]
     names["SELF"], names["TABLES"] = [*python, "print('| a table |')"], {"shape": None}
-    names["checklist"] = lambda: {
+    names["checklist"] = lambda toy: {
         "crash": [*python, "raise SystemExit('last words')"],
         "hang": [*python, "import time; time.sleep(60)"],
         "tool": ["no-such-tool"],
@@ -68,8 +68,8 @@ def test_the_report_goes_on_past_failures(cupy, names, tmp_path):
 
 
 def test_the_checklist_names_real_files(names):
-    words = [word for command in names["checklist"]().values() for word in command]
-    files = [names["ROOT"] / word for word in words if word.endswith(".py")]
+    words = [word for command in names["checklist"](False).values() for word in command]
+    files = [names["ROOT"] / word for word in words if word.startswith("tests/")]
     assert files
     assert [file for file in files if not file.exists()] == []
 

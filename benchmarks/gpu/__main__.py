@@ -18,17 +18,20 @@ from pathlib import Path
 from time import perf_counter
 from typing import Any, NamedTuple
 
-from benchmarks.gpu import timings
-from benchmarks.gpu.shapes import GROUPS, MILLION
+from benchmarks.gpu import rates, timings
+from benchmarks.gpu.shapes import GROUPS, MILLION, Shape
 from gknn import backends
 from gknn.backends import device
+from gknn.limits import usable_cores
 
 ROOT = Path(__file__).parents[2]
 SELF = [sys.executable, "-m", "benchmarks.gpu"]
-TABLES: dict[str, Callable[[], Iterator[str]]] = {
-    **{name: partial(timings.searches, shapes) for name, shapes in GROUPS.items()},
-    "votes": partial(timings.votes, MILLION._replace(k=100)),
-    "first-call": partial(timings.first_calls, MILLION),
+Table = Callable[[list[Shape]], Iterator[str]]
+TABLES: dict[str, tuple[Table, list[Shape]]] = {
+    **{name: (timings.searches, shapes) for name, shapes in GROUPS.items()},
+    "votes": (timings.votes, [MILLION._replace(k=100)]),
+    "rates": (rates.refit, [*GROUPS["drawn"], GROUPS["awkward"][-1]]),
+    "first-call": (timings.first_calls, [MILLION]),
 }
 
 
@@ -72,8 +75,9 @@ def attempt(title: str, command: list[str], seconds: float) -> Step:
     return Step(title, verdict, output.decode(errors="replace").strip())
 
 
-def checklist() -> dict[str, list[str]]:
-    pytest = [sys.executable, "-m", "pytest", "--require-gpu", "-q", "-rsf", "--tb=short"]
+def checklist(toy: bool) -> dict[str, list[str]]:
+    pytest = [sys.executable, "-m", "pytest", "-q", "-rsf", "--tb=short"]
+    pytest.append("--collect-only" if toy else "--require-gpu")
     kernels = [*SELF, "--only", "kernels"]
     sanitizer = ["compute-sanitizer", "--error-exitcode", "1", "--tool"]
     return {
@@ -81,7 +85,7 @@ def checklist() -> dict[str, list[str]]:
         "Parity with the CPU": [sys.executable, "-m", "gknn", "info", "--check"],
         "The fused screen": [*pytest, "tests/screens/cuda/test_fused.py"],
         "The direct screen": [*pytest, "tests/screens/cuda/test_direct.py"],
-        "Streams, torch, memory and saved models": [*pytest, "tests/backends/test_transfers.py"],
+        "Streams, torch, memory and small kernels": [*pytest, "tests/backends"],
         "The contract": [*pytest, "tests/screens/test_contract.py", "-k", "cupy"],
         "Memory errors": [*sanitizer, "memcheck", *kernels],
         "Races": [*sanitizer, "racecheck", *kernels],
@@ -112,6 +116,7 @@ def main(arguments: list[str] | None = None) -> int:
     parser.add_argument("-o", "--output", type=Path, default=Path("gpu-report.md"))
     parser.add_argument("--seconds", type=float, default=600, help="for all steps together")
     parser.add_argument("--only", choices=["kernels", *TABLES], help="run one step, here")
+    parser.add_argument("--toy", action="store_true", help="tiny searches, to try this command")
     args, began = parser.parse_args(arguments), perf_counter()
     if reason := device.obstacle():
         parser.exit(2, f"This needs a GPU, but {reason}.\n")
@@ -119,19 +124,20 @@ def main(arguments: list[str] | None = None) -> int:
         check_kernels()
         return 0
     if args.only:
-        for line in TABLES[args.only]():
+        table, shapes = TABLES[args.only]
+        for line in table([shape.as_toy() for shape in shapes] if args.toy else shapes):
             print(line, flush=True)
         return 0
 
-    with ThreadPoolExecutor(len(commands := checklist())) as pool:
-        checks = list(
-            pool.map(partial(attempt, seconds=0.25 * args.seconds), commands, commands.values())
-        )
+    commands, check = checklist(args.toy), partial(attempt, seconds=0.25 * args.seconds)
+    with ThreadPoolExecutor(usable_cores()) as pool:
+        checks = list(pool.map(check, commands, commands.values()))
     tables = []
     for n_done, name in enumerate(TABLES):
         left = args.seconds - (perf_counter() - began)
         share = min(1.0, 2 / (len(TABLES) - n_done))  # the early ones also compile kernels
-        tables.append(attempt(name, [*SELF, "--only", name], max(1.0, left * share)))
+        command = [*SELF, "--only", name, *["--toy"] * args.toy]
+        tables.append(attempt(name, command, max(1.0, left * share)))
         args.output.write_text(report(checks, tables), "utf-8")
     print(f"The report is in {args.output}.")
     return int(any(step.verdict.isupper() for step in checks + tables))

@@ -20,6 +20,10 @@ class Shape(NamedTuple):
         size = f"{self.n_rows:,} \u00d7 {self.n_queries:,} \u00d7 {self.n_features:,}"
         return f"{self.kind}, {size}, k = {self.k}, {self.metric}".removesuffix(", euclidean")
 
+    def as_toy(self) -> "Shape":
+        """Return a search of the same kind that a software card does in a moment."""
+        return self._replace(n_rows=130, n_queries=2, n_features=min(self.n_features, 20))
+
 
 def drawn(count: int) -> list[Shape]:
     """Return shapes that nobody has tuned to; `GKNN_SEED` gives others."""
@@ -45,6 +49,7 @@ GROUPS = {
         Shape("normal", 100_000, 2_000, 64, metric="manhattan"),
         Shape("normal", 50_000, 2_000, 128, metric="chebyshev"),
         Shape("normal", 1_000_000, 10_000, 3),
+        Shape("normal", 2_000_000, 1_000_000, 2),
         Shape("towns", 1_000_000, 10_000, 2),
         Shape("incomes", 1_000_000, 10_000, 12),
         Shape("normal", 2_000, 100, 16),

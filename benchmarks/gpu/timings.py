@@ -10,6 +10,7 @@ from time import perf_counter
 from typing import Any
 
 import numpy as np
+from sklearn.base import clone
 
 import gknn
 from benchmarks.gpu import peers
@@ -28,6 +29,7 @@ print(time.perf_counter() - began)
 """
 FIRST_CALLS = {
     "gknn": "import gknn; gknn.Index(X, backend='cupy').search(Q, k)",
+    "gknn, auto": "import gknn; gknn.Index(X).search(Q, k)",
     "torch": """import torch; x, q = torch.tensor(X).cuda(), torch.tensor(Q).cuda()
 s = (x * x).sum(1)
 torch.cat([torch.addmm(s, c, x.T, alpha=-2).topk(k, 1, False)[1] for c in q.split(512)]).cpu()""",
@@ -63,7 +65,7 @@ def header(*titles: str) -> str:
 
 def searches(shapes: list[Shape]) -> Iterator[str]:
     """Time each shape through gknn's interfaces, on the CPU, and with each peer."""
-    ours = ("Index", "from the host", "classifier", "with the build", "CPU")
+    ours = ("Index", "from the host", "classifier", "with the build", "CPU", "auto, with the build")
     yield header("Search", *ours, *peers.PEERS, "Lead")
     for shape in shapes:
         if shape.kind != "MNIST" or "GKNN_DATA" in os.environ:
@@ -84,9 +86,12 @@ def _search(shape: Shape) -> Iterator[str]:
     model.fit(rows, np.arange(len(X)) % 10)
     yield milliseconds(median_time(partial(model.predict, queries))[0])
     del index, model
-    yield milliseconds(
-        median_time(lambda: gknn.Index(X, shape.metric, backend="cupy").search(Q, k))[0]
-    )
+
+    def build_and_search(backend: str) -> str:
+        make = partial(gknn.Index, X, shape.metric, backend=backend)
+        return milliseconds(median_time(lambda: make().search(Q, k))[0])
+
+    yield build_and_search("cupy")
 
     m = min(len(Q), int(CPU_CELLS / X.size))
     on_cpu = gknn.Index(X, shape.metric, backend="numpy")
@@ -94,6 +99,7 @@ def _search(shape: Shape) -> Iterator[str]:
     if not (np.array_equal(found[0], distances[:m]) and np.array_equal(found[1], exact[:m])):
         raise ArithmeticError(f"the GPU's bits are not the CPU's on {shape}")
     yield milliseconds(cpu_seconds) + f" for {m:,}" * (m < len(Q))
+    yield f"{build_and_search('auto')} ({gknn.Index(X, shape.metric).plan(len(Q), k).screen})"
 
     if shape.metric == "cosine":
         rows, queries = (a / cupy.linalg.norm(a, axis=1, keepdims=True) for a in (rows, queries))
@@ -110,37 +116,37 @@ def _search(shape: Shape) -> Iterator[str]:
             yield ""
             continue
         missed, fastest = share_missed(to_host(as_array(found)), exact), min(fastest, theirs)
-        yield milliseconds(theirs) + f" ({100 * missed:.2g} %)".replace("1e+02", "100") * (
-            missed > 0
-        )
+        note = f" ({100 * missed:.2g} %)".replace("1e+02", "100") if missed else ""
+        yield milliseconds(theirs) + note
     yield f"**{fastest / seconds:.1f}x**" if fastest < np.inf else ""
 
 
-def votes(shape: Shape) -> Iterator[str]:
+def votes(shapes: list[Shape]) -> Iterator[str]:
     """Time the estimators' other votes, beside the search that each rests on."""
     import cupy
 
-    rows, queries = map(cupy.asarray, load(shape))
-    y, nearest = (
-        np.arange(len(rows)) % 10,
-        gknn.Index(rows, backend="cupy").search(queries, shape.k),
-    )
+    (shape,) = shapes
+    X, Q = load(shape)
+    rows, queries, y = cupy.asarray(X), cupy.asarray(Q), np.arange(len(X)) % 10
+    nearest = gknn.Index(rows, backend="cupy").search(queries, shape.k)
     options: dict[str, Any] = {"weights": "distance", "backend": "cupy"}
     radius = float(np.median(to_host(nearest[0][:, -1])))
     by_radius = gknn.RadiusNeighborsClassifier(radius, outlier_label=0, **options)
-    yield header(f"Weighted by distance: {shape}", "search", "predict")
+    yield header(f"Weighted by distance: {shape}", "search", "predict", "predict on the CPU")
     for name, model, search in (
         ("classifier", gknn.KNeighborsClassifier(shape.k, **options), "kneighbors"),
         ("regressor", gknn.KNeighborsRegressor(shape.k, **options), "kneighbors"),
         ("classifier, in the median k-th distance", by_radius, "radius_neighbors"),
     ):
         model.fit(rows, y)
-        calls = (partial(getattr(model, method), queries) for method in (search, "predict"))
+        calls = [partial(getattr(model, method), queries) for method in (search, "predict")]
+        calls.append(partial(clone(model).set_params(backend="numpy").fit(X, y).predict, Q))
         yield line(name, *(milliseconds(median_time(call)[0]) for call in calls))
 
 
-def first_calls(shape: Shape) -> Iterator[str]:
+def first_calls(shapes: list[Shape]) -> Iterator[str]:
     """Time imports, upload and search in a new process, before and after CuPy has a cache."""
+    (shape,) = shapes
     yield header(f"A new process: {shape}", "first on the machine", "second")
     for name, code in FIRST_CALLS.items():
         with tempfile.TemporaryDirectory() as cache:

@@ -24,7 +24,7 @@ Weighting = str | Callable[[Array], Any] | None
 def weigh(distances: Array, weighting: Weighting, temperature: float = 1.0) -> Array | None:
     """Return the weight of each neighbour. One at an infinite distance has none."""
     if weighting is None or weighting == "uniform":
-        return None if float(distances.max()) < np.inf else elementwise(_is_present, distances)
+        return None if float(distances.max()) < np.inf else elementwise(_if_present, distances, 1.0)
     with np.errstate(divide="ignore", over="ignore", under="ignore", invalid="ignore"):
         if callable(weighting):
             return _call(weighting, distances)
@@ -127,12 +127,12 @@ def _ranks(labels: Array) -> Array:
     return ranks
 
 
-def _is_present(distances: Array) -> Array:
-    return (distances < np.inf) * 1.0
+def _if_present(distances: Array, weights: Array) -> Array:
+    return np.where(distances < np.inf, weights, 0.0)
 
 
 def _softmax(distances: Array, nearest: Array, temperature: float) -> Array:
-    return np.where(distances < np.inf, exp((nearest - distances) / temperature), 0.0)
+    return _if_present(distances, exp((nearest - distances) / temperature))
 
 
 def _reciprocal(distances: Array, nearest: Array) -> Array:
@@ -142,16 +142,18 @@ def _reciprocal(distances: Array, nearest: Array) -> Array:
 
 
 def _call(weighting: Callable[[Array], Any], distances: Array) -> Array:
-    xp = namespace(distances)
     given = unmasked(weighting(distances.copy()), "The result of the weights function")
-    weights = move(as_array(given), xp)
+    weights = move(as_array(given), namespace(distances))
     if weights.shape != distances.shape:
         raise ValueError(
             f"The weights function must return the shape that it is given, {distances.shape}, "
             f"not {weights.shape}."
         )
-    weights = xp.where(distances < np.inf, widen(weights), 0.0)
+    weights = elementwise(_if_present, distances, widen(weights))
     if not float(weights.min()) >= 0:
         raise ValueError("The weights function must not return NaN or a negative weight.")
-    heaviest = weights.max(axis=1, keepdims=True)
-    return xp.where(heaviest < np.inf, weights, weights == np.inf)  # as for exact matches
+    return elementwise(_unless_outweighed, weights, weights.max(axis=1, keepdims=True))
+
+
+def _unless_outweighed(weights: Array, heaviest: Array) -> Array:
+    return np.where(heaviest < np.inf, weights, weights == np.inf)  # as for exact matches

@@ -2,12 +2,22 @@
 
 from gknn.backends import device
 from gknn.planner import seconds_for
-from gknn.screens.base import Job
+from gknn.screens.base import Job, Work
 from gknn.screens.cuda.direct import GpuDirect
 from gknn.screens.cuda.fused import Fused
 from gknn.screens.cuda.lists import is_within_limits
 
-DOUBT = 2.0  # the GPU must look so many times sooner, since its rates suit some cards only
+DOUBT = 2.0  # a card may be so many times slower than its rates say
+
+
+def gpu_work(job: Job) -> Work:
+    """Estimate the steps that `job` takes on a GPU that has been started, with the copies."""
+    build, query = (Fused if job.points.metric.is_dot_product else GpuDirect).work(job)
+    (n, d), itemsize = job.points.values.shape, job.points.values.itemsize
+    return Work(
+        build | {"GPU byte": n * d * itemsize, "GPU call": 4},
+        query | {"GPU byte": d * itemsize + 16 * job.k, "GPU call": 1 / job.n_queries},
+    )
 
 
 def gpu_is_sooner(job: Job, cpu_seconds: float, has_rows: bool) -> bool:
@@ -17,9 +27,6 @@ def gpu_is_sooner(job: Job, cpu_seconds: float, has_rows: bool) -> bool:
     """
     if not is_within_limits(job):
         return False
-    build, query = (Fused if job.points.metric.is_dot_product else GpuDirect).work(job)
-    (n, d), itemsize = job.points.values.shape, job.points.values.itemsize
-    once = {} if has_rows else build | {"GPU byte": n * d * itemsize, "GPU call": 4}
-    once["GPU start"] = 0 if device.is_started() else job.share
-    query = query | {"GPU byte": d * itemsize + 16 * job.k, "GPU call": 1 / job.n_queries}
-    return DOUBT * (seconds_for(once) + job.n_in_all * seconds_for(query)) < cpu_seconds
+    build, query = map(seconds_for, gpu_work(job))
+    start = 0.0 if device.is_started() else seconds_for({"GPU start": job.share})
+    return start + DOUBT * (build * (not has_rows) + job.n_in_all * query) < cpu_seconds

@@ -115,3 +115,14 @@ def test_a_sigmoid_leaves_a_row_at_zero_from_its_copy(backend, xp):
     rows = np.random.default_rng(0).normal(size=(300, 5))
     model = gknn.NearestNeighbors(n_neighbors=1, scale="sigmoid", backend=backend).fit(rows)
     assert not model.kneighbors(xp.asarray(rows))[0].any()
+
+
+def test_rows_saved_under_numpys_exp_stay_at_zero_from_their_copies(backend, xp):
+    rows = np.random.default_rng(0).normal(size=(300, 5))
+    model = gknn.NearestNeighbors(n_neighbors=1, scale="sigmoid", backend=backend).fit(rows)
+    state = model.export_state()
+    del state["own_exp"], state["unscaled_rows"]
+    state["rows"] = 1 / (1 + np.exp(-(rows - state["centre"]) / state["spread"]))
+    for _ in range(2):  # and once saved again
+        state = model.restore_state(state).export_state()
+        assert not model.kneighbors(xp.asarray(rows))[0].any()

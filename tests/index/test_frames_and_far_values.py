@@ -15,6 +15,7 @@ from scipy.spatial.distance import cdist
 import gknn
 from gknn import limits
 from gknn.index import Saved
+from gknn.index.placement import budget_for
 
 X = np.random.default_rng(0).normal(size=(1000, 3))
 
@@ -195,6 +196,7 @@ def test_a_containers_limits_count(files, is_limited, tmp_path, monkeypatch):
     monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
     for cached in ("_container_cores", "_container_memory"):
         monkeypatch.setattr(limits, cached, getattr(limits, cached).__wrapped__)
-    budget = gknn.Index(X)._budget()
+    index = gknn.Index(X)
+    budget = budget_for(index.params, index.backend, index.metric)
     assert budget.threads == (1 if is_limited else 64)
     assert (budget.backend.capacity() == 1024) == is_limited

@@ -8,7 +8,8 @@ from contract import make
 
 import gknn
 from gknn import planner
-from gknn.planner import rates
+from gknn.backends import Budget
+from gknn.planner import devices, rates
 
 
 @pytest.mark.parametrize(
@@ -29,7 +30,7 @@ def test_single_queries_soon_repay_a_build():
 
 def test_one_batch_does_not_count_as_many_single_queries():
     index = gknn.Index(make("normal", 1_000_000, 3), n_jobs=2)
-    [block] = index._contents.blocks(index._budget())
+    [block] = index._contents.blocks(Budget())
     block.history.add(2000)
     assert index.plan(1, 5).screen != "tree"
     for _ in range(2000):
@@ -60,5 +61,5 @@ def test_other_searches_change_no_plan():
 
 
 def test_every_rate_is_for_a_step_that_some_screen_counts():
-    sources = "".join(inspect.getsource(screen) for screen in planner.SCREENS)
+    sources = "".join(map(inspect.getsource, [*planner.SCREENS, devices]))
     assert [step for step in rates.RATES if f'"{step}"' not in sources] == []

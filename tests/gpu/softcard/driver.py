@@ -68,6 +68,7 @@ def cudaDeviceGetAttribute(value, attribute: c_int, device: c_int):
         "WarpSize": 32,
         "MultiProcessorCount": card.processors,
         "MaxThreadsPerMultiProcessor": 2048,
+        "SingleToDoublePrecisionPerfRatio": 2 if card.CAPABILITY in (80, 90) else 64,
         "UnifiedAddressing": 1,
         "ComputeCapabilityMajor": card.CAPABILITY // 10,
         "ComputeCapabilityMinor": card.CAPABILITY % 10,

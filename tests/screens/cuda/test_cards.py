@@ -110,3 +110,15 @@ def test_the_host_waits_no_more_for_more_rows_or_queries(cp, card):
         return counts.waits
 
     assert waits(100, 1) == waits(3000, 300) == 2  # the check for NaN, and the queries handed on
+
+
+@pytest.mark.parametrize("n_features", [32, 96, 128, 1024])
+def test_two_blocks_of_the_scan_fit_in_100_kib(cp, monkeypatch, n_features):
+    scan = trial.current_kernels(cp)
+    monkeypatch.setattr(scan, "_block_bytes", (50 << 10) - 1024)
+    ring = scan.ring(n_features // kernels.CHUNK)
+    assert 2 * (ring.n_bytes + 1024) <= 100 << 10
+    assert ring.queries_stay == (n_features <= 96)
+    rows = X[:, :n_features]
+    expected = gknn.Index(rows, backend="numpy").search(rows[:3], 4)
+    np.testing.assert_array_equal(gknn.Index(rows, backend="cupy").search(rows[:3], 4), expected)

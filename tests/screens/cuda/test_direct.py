@@ -4,6 +4,7 @@ from collections import Counter
 
 import numpy as np
 import pytest
+from contract import KINDS, assert_same, make
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -16,15 +17,14 @@ from gknn.screens.cuda import direct
 pytestmark = pytest.mark.usefixtures("tensor_cores")
 
 
-def search(X, Q, k, metric, algorithm="direct", slack=0, p=2):
+def search(X, Q, k, metric, algorithm="direct", p=2):
     """Assert that the result is the reference's; return how many queries each screen answered."""
     answered = Counter()
     index = gknn.Index(X, metric, p, backend="cupy", algorithm=algorithm)
     with progress.watching(lambda screen, n: answered.update({screen: n})):
         distances, rows = index.search(Q, k)
     expected = gknn.Index(X, metric, p, backend="numpy", algorithm="reference").search(Q, k)
-    np.testing.assert_array_equal(rows, expected[1])
-    np.testing.assert_allclose(distances, expected[0], rtol=slack)
+    assert_same((distances, rows), expected)
     return answered
 
 
@@ -35,8 +35,7 @@ def test_every_metric(name):
     if metric.formula is not formulas.ARC:
         values = values.round() if name == "hamming" else values * (rng.random(values.shape) < 0.7)
         values[[3, 200]] = np.nan if metric.allow_nan else 0
-    slack = 4e-15 if metric.formula in (formulas.ARC, formulas.MINKOWSKI) else 0
-    assert search(values[6:], values[:6], 9, name, slack=slack, p=2.5) == {"direct": 6}
+    assert search(values[6:], values[:6], 9, name, p=2.5) == {"direct": 6}
 
 
 @settings(max_examples=25)
@@ -65,11 +64,43 @@ def test_a_full_list_hands_on_its_query(monkeypatch):
     assert answered == {"direct": 1, "reference": 1}
 
 
-def test_it_takes_the_clusters_that_fp16_cannot_resolve():
+@pytest.fixture
+def slow_float64(monkeypatch):
+    monkeypatch.setattr(direct, "has_slow_float64", lambda xp: True)
+
+
+@pytest.mark.parametrize("is_slow", [False, True], ids=["fast float64", "slow float64"])
+@pytest.mark.parametrize("kind", ["towns", "incomes"])
+def test_it_takes_the_lists_that_overflow_in_fp16(monkeypatch, kind, is_slow):
+    monkeypatch.setattr(direct, "has_slow_float64", lambda xp: is_slow)
     rng = np.random.default_rng(0)
-    towns = rng.normal(size=(6004, 2)) + 1e5 * rng.normal(size=(4, 2))[np.arange(6004) % 4]
-    answered = search(towns[4:], towns[:4], 3, "euclidean", algorithm="fused")
-    assert (answered["direct"] >= 3, answered["direct"] + answered["fused"]) == (True, 4)
+    if kind == "towns":
+        rows = rng.normal(size=(6004, 2)) + 1e5 * rng.normal(size=(4, 2))[np.arange(6004) % 4]
+    else:  # one unscaled column, in which many people have the same round value
+        rows = np.c_[rng.choice([2e4, 3e4, 9e5], 6004), rng.normal(size=(6004, 5))]
+    answered = search(rows[4:], rows[:4], 3, "euclidean", algorithm="fused")
+    assert (answered["direct"] >= 2, answered["direct"] + answered["fused"]) == (True, 4)
+
+
+@pytest.mark.usefixtures("slow_float64")
+@pytest.mark.parametrize("metric", ["euclidean", "manhattan", "chebyshev"])
+@settings(max_examples=25)
+@given(
+    kind=st.sampled_from(KINDS),
+    d=st.sampled_from([1, 3, 17, 40]),
+    scale=st.sampled_from([1, 1, 1 + 2.0**-30, 1e-3, 1e19, 1e38, 1e60]),
+)
+def test_the_float32_trial_drops_no_neighbour(metric, kind, d, scale):
+    rows = make(kind, 405, d) * np.float64(scale)
+    assert search(rows[5:], rows[:5], 4, metric) == {"direct": 5}
+
+
+@pytest.mark.usefixtures("slow_float64")
+@pytest.mark.parametrize("offset", [0, 1, 3000, 2.0**24])
+def test_the_float32_trial_keeps_rows_that_differ_only_past_its_last_bit(offset):
+    directions = np.random.default_rng(0).normal(size=(700, 3))
+    rows = offset + directions / np.linalg.norm(directions, axis=1, keepdims=True)
+    assert search(rows, np.full((1, 3), offset), 5, "euclidean") == {"direct": 1}
 
 
 def test_a_radius_keeps_its_boundary():

@@ -210,9 +210,8 @@ def test_the_bound(kernels, seed, d, offset, radius, lean, exact):
 
     # Each row reaches the bar of its own distance.
     by_radius = listed(n + 1, distances)
-    assert {(i, i) for i in range(n)} <= set(
-        zip(*(a.tolist() for a in by_radius.pairs()), strict=True)
-    )
+    places, counts = by_radius.entries[..., 1].get(), by_radius.counts.get()
+    assert all(i in places[i, : counts[i]] * table.step % n for i in range(n))
     # The radius that k scores give is no less than the k-th distance.
     for k in (1, n):
         bar = listed(k, np.full(n, np.inf)).bars[0]

@@ -79,11 +79,19 @@ def test_the_scan_is_on_the_tensor_cores(arch):
 @each_arch
 def test_distances_round_as_on_the_host(arch):
     assert arithmetic(compiled(SCANS[arch].source(), arch)[1], "measure") == ROUNDED
-    _, ptx = compiled(direct.source(formulas.NAN_EUCLIDEAN, 2, direct.USUAL_LEVELS), arch)
+    _, ptx = compiled(direct.source(formulas.NAN_EUCLIDEAN, 2, direct.USUAL_LEVELS, False), arch)
     assert arithmetic(ptx, "compare") == ROUNDED
 
 
 @pytest.mark.parametrize("name", sorted(FORMULAS.keys() - {"NONE"}))
 def test_every_formula_compiles_without_spills(name):
-    report, _ = compiled(direct.source(FORMULAS[name], 3, direct.USUAL_LEVELS), "90")
+    report, _ = compiled(direct.source(FORMULAS[name], 3, direct.USUAL_LEVELS, False), "90")
     assert set(re.findall(r"(\d+) bytes spill", report)) == {"0"}
+
+
+@pytest.mark.parametrize("arch", ["75", "120"], ids="sm_{}".format)
+def test_the_float32_trial_compiles_without_spills(arch):
+    report, ptx = compiled(direct.source(formulas.EUCLIDEAN, 2, direct.USUAL_LEVELS, True), arch)
+    assert set(re.findall(r"(\d+) bytes spill", report)) == {"0"}
+    assert "fma.rn.ftz.f32" in ptx
+    assert "fma.rn.f64" not in ptx
