@@ -80,11 +80,9 @@ def main() -> None:
             except (FileNotFoundError, ImportError) as error:
                 print(f"Skipped {row.name}: {error}", file=sys.stderr)
     leads, extras = zip(*results, strict=True)
-    print(
-        f"\nGeometric mean {geometric_mean(leads):.1f}x, least {min(leads):.1f}x. Target: 3x as a "
-        f"geometric mean, none under 1.5x.\nA first call takes {milliseconds(min(extras))} to "
-        f"{milliseconds(max(extras))} ms more than a warm one. Target: 100 at most."
-    )
+    least, most = milliseconds(min(extras)), milliseconds(max(extras))
+    print(f"\nGeometric mean {geometric_mean(leads):.1f}x, least {min(leads):.1f}x.")
+    print(f"A first call takes {least} to {most} ms more than a warm one.")
 
 
 if __name__ == "__main__":

@@ -104,8 +104,7 @@ def main(name: str, *only: str) -> None:
                 continue
             print(line, flush=True)
             ratios.append(ratio)
-    print(f"\nGeometric mean {geometric_mean(ratios):.1f}x, least {min(ratios):.1f}x.", end=" ")
-    print(f"Target: {section.target}.")
+    print(f"\nGeometric mean {geometric_mean(ratios):.1f}x, least {min(ratios):.1f}x.")
 
 
 if __name__ == "__main__":

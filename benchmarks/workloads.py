@@ -1,4 +1,4 @@
-"""What is timed, beside whom, and by how much gknn aims to win."""
+"""What is timed, and beside whom."""
 
 from collections.abc import Callable
 from functools import partial
@@ -20,7 +20,6 @@ class Row(NamedTuple):
 
 class Section(NamedTuple):
     title: str
-    target: str
     peers: tuple[str, ...]
     rows: list[Row]
     avx2: bool = False
@@ -66,15 +65,10 @@ BATCHES = [
 ]
 
 SECTIONS = {
-    "batch": Section(
-        "Batches", "6x as a geometric mean, none under 2x", (*FLAT, "scikit-learn"), BATCHES
-    ),
-    "drawn": Section(
-        "Batches of random shapes", "3x as a geometric mean, none slower", FLAT, drawn(16)
-    ),
+    "batch": Section("Batches", (*FLAT, "scikit-learn"), BATCHES),
+    "drawn": Section("Batches of random shapes", FLAT, drawn(16)),
     "few": Section(
         "Few features",
-        "2x",
         TREES,
         [
             real("lidar scan", datasets.lidar, itself=True),
@@ -90,7 +84,6 @@ SECTIONS = {
     ),
     "online": Section(
         "One query, and ten, on a built index",
-        "2x",
         ("Faiss",),
         [
             row
@@ -107,7 +100,6 @@ SECTIONS = {
     ),
     "many": Section(
         "Many neighbours",
-        "2x",
         FLAT,
         [
             real("MNIST", datasets.mnist, k=100),
@@ -119,7 +111,6 @@ SECTIONS = {
     ),
     "norms": Section(
         "Manhattan and Chebyshev",
-        "2x",
         FLAT,
         [
             real("covertype, z-scored", datasets.covertype, metric="manhattan"),
@@ -132,7 +123,6 @@ SECTIONS = {
     ),
     "radius": Section(
         "Radius search, and every row against the others",
-        "2x",
         ("Faiss", "scikit-learn"),
         [
             real("lidar scan", datasets.lidar, ("cKDTree", "scikit-learn"), radius=0.1),
@@ -145,7 +135,6 @@ SECTIONS = {
     ),
     "ties": Section(
         "Ties and duplicates",
-        "never slower",
         FLAT,
         [
             real("letter recognition", datasets.letters, (*FLAT, *TREES)),
@@ -156,7 +145,6 @@ SECTIONS = {
     ),
     "small": Section(
         "A thousand rows",
-        "2x",
         ("scikit-learn",),
         [
             made("normal", 1000, 100, 3, "float64", k=5),
@@ -166,5 +154,5 @@ SECTIONS = {
             made("normal", 1000, 100, 384, k=5, metric="cosine"),
         ],
     ),
-    "avx2": Section("Batches with AVX2 only", "2x as a geometric mean", ("Faiss",), BATCHES, True),
+    "avx2": Section("Batches with AVX2 only", ("Faiss",), BATCHES, True),
 }

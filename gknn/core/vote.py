@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from gknn.backends import Array, as_array, move, namespace, twins, widen
+from gknn.backends import Array, as_array, move, namespace, twins
 from gknn.backends.elementwise import elementwise
 from gknn.core.checks import extent, unmasked
 from gknn.core.elementary import exp
@@ -24,7 +24,7 @@ Weighting = str | Callable[[Array], Any] | None
 def weigh(distances: Array, weighting: Weighting, temperature: float = 1.0) -> Array | None:
     """Return the weight of each neighbour. One at an infinite distance has none."""
     if weighting is None or weighting == "uniform":
-        return None if float(distances.max()) < np.inf else elementwise(_if_present, distances, 1.0)
+        return None if float(distances.max()) < np.inf else (distances < np.inf) * 1.0
     with np.errstate(divide="ignore", over="ignore", under="ignore", invalid="ignore"):
         if callable(weighting):
             return _call(weighting, distances)
@@ -116,7 +116,11 @@ def _sum(terms: Array) -> Array:
 def _divide(totals: Array, weights: Array | None, k: int) -> Array:
     if weights is None:
         return totals / float(k)
-    return totals / elementwise(or_one, _sum(weights))
+    return elementwise(_share, totals, _sum(weights))
+
+
+def _share(part: Array, whole: Array) -> Array:
+    return part / or_one(whole)
 
 
 def _ranks(labels: Array) -> Array:
@@ -127,12 +131,12 @@ def _ranks(labels: Array) -> Array:
     return ranks
 
 
-def _if_present(distances: Array, weights: Array) -> Array:
+def _if_present(weights: Array, distances: Array) -> Array:
     return np.where(distances < np.inf, weights, 0.0)
 
 
 def _softmax(distances: Array, nearest: Array, temperature: float) -> Array:
-    return _if_present(distances, exp((nearest - distances) / temperature))
+    return _if_present(exp((nearest - distances) / temperature), distances)
 
 
 def _reciprocal(distances: Array, nearest: Array) -> Array:
@@ -149,7 +153,7 @@ def _call(weighting: Callable[[Array], Any], distances: Array) -> Array:
             f"The weights function must return the shape that it is given, {distances.shape}, "
             f"not {weights.shape}."
         )
-    weights = elementwise(_if_present, distances, widen(weights))
+    weights = elementwise(_if_present, weights, distances)
     if not float(weights.min()) >= 0:
         raise ValueError("The weights function must not return NaN or a negative weight.")
     return elementwise(_unless_outweighed, weights, weights.max(axis=1, keepdims=True))

@@ -81,10 +81,10 @@ class Targets:
 
     def _unanswered(self, weights: Array | None, rule: Rule) -> Array | None:
         """Return which queries have no voter, or None if all have. Only a radius may be empty."""
-        if weights is None or not bool((unanswered := vote.unanswered(weights)).any()):
+        if weights is None or float(weights.max(axis=1).min()) > 0:
             return None
         if rule.by_radius:
-            return unanswered
+            return vote.unanswered(weights)
         if self.settings.metric_name == "nan_euclidean" and not callable(rule.weights):
             raise ValueError("A query has no column in common with any training row.")
         raise ValueError(

@@ -1,4 +1,4 @@
-"""Picks the screen that should finish a job first. Nothing outside the index bears on that."""
+"""Picks the screen that should finish a job first; `devices` picks the device."""
 
 import warnings
 from collections.abc import Container, Mapping

@@ -42,13 +42,13 @@ from gknn.threads import slices
 QUERIES, ROWS, LEAVES = 32, 64, 16  # that a block measures at once
 USUAL_LEVELS = 6  # so that one compiled kernel serves up to 1,024 features
 SHARED_BYTES = (2 * 8 + 4) * LEAVES * (QUERIES + ROWS) + 32 * QUERIES
-ROUGH_POWERS = {(formulas.squared_gap,): 2, (formulas.gap,): 1, (formulas.widest_gap,): 1}
+ROUGH_POWERS = {formulas.squared_gap: 2, formulas.gap: 1, formulas.widest_gap: 1}
 
 
 @cache
 def source(formula: formulas.Formula, p: float, levels: int, rough: bool) -> str:
     """Return the kernels for one formula, and for up to 2^`levels` groups of leaves."""
-    power = ROUGH_POWERS.get(formula.terms, 0) if rough and formula.ceiling else 0
+    power = ROUGH_POWERS.get(formula.terms[0], 0) if rough and formula.ceiling else 0
     sizes = f"{QUERIES = }, {ROWS = }, {LEAVES = }, LEVELS = {levels}, ROUGH_POWER = {power}"
     return f"constexpr int {sizes};{translate(formula, p)}{read('direct.cu')}"
 

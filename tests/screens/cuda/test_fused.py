@@ -84,16 +84,15 @@ def test_float32_subnormals_are_kept():
     assert search(values, values[:9], 3) == {"fused": 9}
 
 
-def test_the_shared_path_ranks_other_formulas(monkeypatch):
+def test_another_kernel_finishes_other_formulas():
     places = np.random.default_rng(0).uniform(-1.5, 1.5, (900, 2))
     found, expected = (
         gknn.Index(places, "haversine", backend="cupy", algorithm=name).search(places[:7], 4)
         for name in ("fused", "reference")
     )
     np.testing.assert_array_equal(found, expected)
-    monkeypatch.setattr(fused, "FACTORS", {})
-    crowd = np.vstack([np.zeros((1500, 2)), places + 9])
-    assert search(crowd, crowd[1498:1505], 4)["fused"] == 5
+    crowd = np.vstack([np.zeros((1500, 2)), places[np.abs(places).min(axis=1) > 0.5]])
+    assert search(crowd, crowd[1498:1505], 4, "haversine")["fused"] == 5
 
 
 def test_ties_go_to_the_lower_row():
