@@ -16,7 +16,7 @@ from importlib import import_module
 from importlib.metadata import distributions
 from pathlib import Path
 from time import perf_counter
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from benchmarks.gpu import rates, timings
 from benchmarks.gpu.shapes import GROUPS, MILLION, Shape
@@ -65,14 +65,15 @@ def attempt(title: str, command: list[str], seconds: float) -> Step:
     if shutil.which(command[0]) is None:
         return Step(title, "not run", f"{command[0]} is not installed.")
     environment = {name: value for name, value in os.environ.items() if name != "CUPY_TF32"}
-    pipes: dict[str, Any] = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
     try:
-        done = subprocess.run(command, cwd=ROOT, env=environment, timeout=seconds, **pipes)
-        verdict, output = "FAILED" if done.returncode else "passed", done.stdout
+        done = subprocess.run(
+            command, cwd=ROOT, env=environment, timeout=seconds, capture_output=True
+        )
+        verdict, streams = "FAILED" if done.returncode else "passed", [done.stdout, done.stderr]
     except subprocess.TimeoutExpired as stopped:
-        verdict, output = "TIMED OUT", stopped.stdout or b""
+        verdict, streams = "TIMED OUT", [stopped.stdout or b"", stopped.stderr or b""]
     print(f"{verdict}: {title}", file=sys.stderr)
-    return Step(title, verdict, output.decode(errors="replace").strip())
+    return Step(title, verdict, b"\n".join(streams).decode(errors="replace").strip())
 
 
 def checklist(toy: bool) -> dict[str, list[str]]:

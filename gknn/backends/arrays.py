@@ -43,7 +43,17 @@ def move(array: Array, xp: ModuleType) -> Array:
     """Return `array` as an array of `xp`, copied only if it lives elsewhere."""
     if xp is np:
         return to_host(array)
-    return xp.asarray(array.astype(device_dtype(array.dtype), copy=False))
+    if on_host(array):
+        return xp.asarray(array.astype(device_dtype(array.dtype), copy=False))
+    if array.device.id == xp.cuda.Device().id:
+        return array
+    # A copy between two GPUs waits for no work on its source, nor does later work there for it.
+    with array.device:
+        array = xp.ascontiguousarray(array)
+        xp.cuda.get_current_stream().synchronize()
+    copy = xp.asarray(array)
+    xp.cuda.get_current_stream().synchronize()
+    return copy
 
 
 def device_dtype(dtype: np.dtype) -> np.dtype:
@@ -61,13 +71,15 @@ def like(result: Array, given: Any) -> Any:
     if result.dtype.kind not in "biuf" or result.dtype.itemsize > 8:
         return result
     if tensors.is_torch(given):
+        if not on_host(result) and tensors.is_shared_with_cupy(given):
+            result = like(result, tensors.view(given.new_empty(1)))
         return tensors.to_torch(result, given)
     if tensors.is_jax(given):
         given = kind_of(given)
     if (xp := namespace(given)) is np:
         return to_host(result)
     with given.device:
-        return xp.asarray(result)
+        return move(result, xp)
 
 
 def kind_of(given: Any) -> Any:

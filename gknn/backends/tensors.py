@@ -48,7 +48,7 @@ def view(data: Any) -> Any:
 
 
 def to_torch(array: Any, given: Any) -> Any:
-    """Return a NumPy or CuPy array as a tensor on the device of the tensor `given`."""
+    """Return an array as a tensor on the device of `given`. It is there already, or on the host."""
     torch = sys.modules["torch"]
     if isinstance(array, np.ndarray) or not is_shared_with_cupy(given):
         host = array if isinstance(array, np.ndarray) else array.get()
@@ -61,6 +61,6 @@ def to_torch(array: Any, given: Any) -> Any:
     if array.size:
         target = cupy.from_dlpack(tensor)
         with target.device:
-            target[...] = cupy.asarray(array)
+            target[...] = array
             cupy.cuda.get_current_stream().synchronize()
     return tensor

@@ -23,6 +23,8 @@ Weighting = str | Callable[[Array], Any] | None
 
 def weigh(distances: Array, weighting: Weighting, temperature: float = 1.0) -> Array | None:
     """Return the weight of each neighbour. One at an infinite distance has none."""
+    if not len(distances):
+        return None
     if weighting is None or weighting == "uniform":
         return None if float(distances.max()) < np.inf else (distances < np.inf) * 1.0
     with np.errstate(divide="ignore", over="ignore", under="ignore", invalid="ignore"):

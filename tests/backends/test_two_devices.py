@@ -3,17 +3,12 @@
 import numpy as np
 import pytest
 from contract import assert_same, make
-from gpu.fixtures import HAS_GPU
 
 import gknn
 from gknn.backends import to_host
 
 X, Q = make("normal", 300, 8), make("normal", 9, 8, seed=1)
 Y = np.arange(300) % 4
-
-copies_race = pytest.mark.xfail(
-    not HAS_GPU, strict=True, reason="a copy between devices does not wait for its source"
-)
 
 
 @pytest.fixture
@@ -78,13 +73,11 @@ def test_rows_are_added_from_the_other_device(on):
     assert_right(index.search(Q, 3))
 
 
-@copies_race
 def test_queries_that_the_other_device_is_still_computing(on):
     index = gknn.Index(on(1, X), backend="cupy")
     assert_right(index.search(-on(0, -Q), 3))
 
 
-@copies_race
 def test_predictions_that_go_back_to_the_other_device(on):
     shares = gknn.KNeighborsClassifier(backend="cupy").fit(on(1, X), Y).predict_proba(on(0, Q))
     assert shares.device.id == 0
