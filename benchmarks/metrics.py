@@ -67,12 +67,6 @@ def cases() -> Iterator[Case]:
         yield Case(f"sparse {name}", texts[:50_000], texts[-n_queries:], name)
 
 
-def warm_up(case: Case) -> None:
-    """Run the screen that a long job would get; a short one does not wait for the compiler."""
-    build = partial(Index, case.X, case.metric, metric_params=case.params, backend="numpy")
-    build(algorithm=build().plan(10**7, K).screen).search(case.Q[:64], K)
-
-
 def ours(case: Case) -> Any:
     index = Index(case.X, case.metric, metric_params=case.params, backend="numpy")
     return index.search(case.Q, K) if case.radius is None else index.within(case.Q, case.radius)
@@ -96,7 +90,6 @@ def compare(case: Case) -> str:
     peer, expected = min(
         (best_time(partial(theirs, case, *each)) for each in settings), key=itemgetter(0)
     )
-    warm_up(case)
     mine, found = best_time(partial(ours, case))
     np.testing.assert_allclose(np.hstack(found[0]), np.hstack(expected[0]), atol=1e-6)
     n, d = case.X.shape

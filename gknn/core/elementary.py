@@ -122,11 +122,13 @@ def _logarithm(x: Any) -> tuple[Any, Any]:
 
 
 def _polynomial(coefficients: tuple[float, ...], x: Any) -> Any:
-    total = x * 0.0
+    """Use Horner's rule on the odd and the even powers apart, which a processor can overlap."""
+    square, odd, even = x * x, x * 0.0, x * 0.0
     for coefficient in coefficients:
-        total *= x
-        total += coefficient
-    return total
+        odd *= square
+        odd += coefficient
+        odd, even = even, odd  # the last coefficient is the even one
+    return even + x * odd
 
 
 def _two_to_the(n: Any) -> Any:

@@ -49,6 +49,13 @@ class Metric:
         """Whether its order is the Euclidean one in dense coordinates; see `screens.space`."""
         return self.is_dense_formula and self.formula.terms in ((f.squared_gap,), (f.product,))
 
+    @cached_property
+    def cost(self) -> int:
+        """About how many simple terms one feature of a pair is worth, for the planner."""
+        if self.formula is f.MINKOWSKI:
+            return 1 if self.p in f.EASY_P else 20
+        return max(1, len(self.formula.terms))
+
     def check_coordinates(self, rows: Array, name: str) -> None:
         """Refuse finite `rows` that this metric has no meaning for."""
         if self.formula is f.ARC and rows.shape[1] == 2 and not is_sparse(rows):

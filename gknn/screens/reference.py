@@ -23,7 +23,7 @@ class Reference(Screen):
     def work(cls, job: Job) -> Work:
         step = "reference value" if job.on_cpu else "GPU reference value"
         step = step if job.is_dense_formula else "slow reference value"
-        n_values = len(job.points) * (job.points.values_per_row + 6)
+        n_values = len(job.points) * (job.points.values_per_row * job.points.metric.cost + 6)
         return Work({}, {step: n_values, "reference call": 1 / job.n_queries})
 
     def search(self, queries: Points, limits: Array, found: Neighbors, budget: Budget) -> Array:

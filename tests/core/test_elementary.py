@@ -78,3 +78,14 @@ def test_a_pair_that_differs_in_one_feature_is_at_exactly_that_gap(p, seed):
     gaps = np.sort(np.r_[1:30, random.random(300), 10 ** random.uniform(-300, 140, 100)])
     index = Index(np.c_[gaps, np.zeros(len(gaps))], "minkowski", p)
     np.testing.assert_array_equal(index.search([[0, 0]], len(gaps))[0][0], gaps)
+
+
+@given(st.sampled_from([5, 7.5, 40, 256]), st.sampled_from([1e-200, 1e-9, 1, 1e3, 1e100]))
+def test_high_powers_have_the_references_bits_whether_or_not_they_overflow(p, scale):
+    rows = np.random.default_rng(0).normal(size=(400, 5)) * scale
+    rows[::7] *= 1e-3
+    found, expected = (
+        Index(rows, "minkowski", p, algorithm=name).search(rows[:9], 6)
+        for name in ("direct", "reference")
+    )
+    np.testing.assert_array_equal(found, expected)

@@ -64,7 +64,7 @@ class Formula(NamedTuple):
     finish: int
     ceiling: int  # -1 if it has none
     p: float
-    extreme: bool  # Euclidean distances below `LEAST_SAFE_DISTANCE` must be `rescaled`
+    extreme: bool  # totals below `LEAST_SAFE_TOTAL` cannot be trusted
 
 
 @lru_cache

@@ -84,8 +84,8 @@ class GpuDirect(Screen):
 
     @classmethod
     def work(cls, job: Job) -> Work:
-        (n, d), n_terms = job.points.values.shape, len(job.points.metric.formula.terms)
-        return Work({"GPU direct value": n * d}, {"GPU direct term": n * (d * n_terms + 8)})
+        (n, d), cost = job.points.values.shape, job.points.metric.cost
+        return Work({"GPU direct value": n * d}, {"GPU direct term": n * (d * cost + 8)})
 
     @classmethod
     def row_bytes(cls, n_features: int) -> int:

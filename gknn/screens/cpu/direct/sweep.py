@@ -8,7 +8,7 @@ from gknn.core.topk import Neighbors
 from gknn.screens.cpu import exact
 from gknn.screens.cpu.exact import Formula
 from gknn.screens.cpu.native.language import helper, inlined, kernel, specialised
-from gknn.screens.cpu.native.types import F64_1D, F64_2D, I64_1D, ReadOnly, Vector
+from gknn.screens.cpu.native.types import BOOL_1D, F64_1D, F64_2D, I64_1D, ReadOnly, Vector
 from gknn.screens.cpu.rows import Operands, divisor, measure, with_values
 from gknn.screens.cpu.top_k import TopK, clear, farthest, offer, settle
 
@@ -21,9 +21,10 @@ class Scratch(NamedTuple):
     totals: F64_2D  # a panel for each term
     distances: F64_1D  # (lanes,)
     counts: I64_1D  # (n_queries,) of the neighbours kept
+    handed_on: BOOL_1D  # (n_queries,)
 
     @classmethod
-    def empty(cls, n_queries: int, n_features: int, tile_values: int) -> "Scratch":
+    def empty(cls, handed_on: Vector, n_features: int, tile_values: int) -> "Scratch":
         lanes = max(1, min(tile_values // n_features, max(8, 128 // n_features * 8)))
         size = n_features * lanes
         return cls(
@@ -31,7 +32,8 @@ class Scratch(NamedTuple):
             np.empty(size),
             np.zeros((3, size)),
             np.empty(lanes),
-            np.zeros(n_queries, np.int64),
+            np.zeros(len(handed_on), np.int64),
+            handed_on,
         )
 
 
@@ -64,6 +66,12 @@ def _count_within(values: Vector, bound: float) -> int:
     for i in range(len(values)):
         count += values[i] <= bound
     return count
+
+
+@inlined
+def _is_spoilt(totals: Vector) -> bool:
+    """Tell whether a Minkowski pair's powers have vanished or overflowed."""
+    return totals[1] > 0 and not exact.LEAST_SAFE_TOTAL <= totals[0] < np.inf
 
 
 @inlined
@@ -102,7 +110,9 @@ def sweep(
                     lengths = rows.lengths[first + i], queries.lengths[q]
                     near[i] = exact.allow_for_zeros(near[i], *lengths)
                 for i in range(present if formula.extreme else 0):
-                    if near[i] <= exact.LEAST_SAFE_DISTANCE:
+                    if formula.n_totals > 1:
+                        scratch.handed_on[q] |= _is_spoilt(scratch.totals[:, i])
+                    elif near[i] <= exact.LEAST_SAFE_DISTANCE:
                         near[i] = measure(operands, q, first + i)
                 for i in range(present if _count_within(near, bound) else 0):
                     if near[i] <= bound:

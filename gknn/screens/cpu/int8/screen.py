@@ -113,10 +113,12 @@ class Int8(Screen):
     def work(cls, job: Job) -> Work:
         (n, d), m, threads = job.points.values.shape, job.n_queries, job.budget.threads
         pace = instruction_set().pace / (1 if job.points.metric.is_dot_product else 2)
+        # With few features, most clusters are out of a query's reach.
+        n_visited = min(n, 7000 * 1.55 ** min(d, 16) * max(1, n / 1e6))
         in_a_query = {
             "int8 query": 1,
             "int8 query value": d,
-            "int8 product": n * (d + 8) / pace * max(1, 6 * threads / m),
+            "int8 product": n_visited * (d + 8) / pace * max(1, 6 * threads / m),
             "int8 neighbour": job.k,
             "int8 neighbour value": job.k * d,
         }

@@ -31,7 +31,7 @@ _AVX512 = f"{_AVX2} avx512f avx512bw avx512dq avx512vl"
 AVX512_VNNI = InstructionSet("avx512-vnni", f"{_AVX512} avx512vnni", 16, 4, 6, 1.0, 1.0)
 AVX_VNNI = InstructionSet("avx-vnni", f"{_AVX2} avxvnni", 8, 2, 6, 0.8, 0.9)
 # Pairs of products saturate at 16 bits, so rows get 7 bits: 2 * 127 * 127 < 2^15.
-AVX2 = InstructionSet("avx2", _AVX2, 8, 2, 4, 0.45, 0.9, levels=63, bias=64)
+AVX2 = InstructionSet("avx2", _AVX2, 8, 2, 4, 0.6, 0.9, levels=63, bias=64)
 ARM_DOT = InstructionSet("arm-dot", "dotprod", 4, 4, 4, 0.45, 0.5, bias=0)
 PORTABLE = InstructionSet("portable", _SSE4 if IS_X86 else "", 4, 2, 4, 0.04, 0.2, bias=0)
 

@@ -36,8 +36,9 @@ class Scratch(NamedTuple):
 
     @classmethod
     def empty(cls, k: int) -> "Scratch":
+        totals = np.empty(LANES * (1 + MOST_FEATURES))  # and then their terms, if need be
         stack = np.empty(64, np.int64), np.empty(64)
-        return cls(TopK.empty(1, k), np.empty(LANES), np.empty(MOST_FEATURES), *stack)
+        return cls(TopK.empty(1, k), totals, np.empty(MOST_FEATURES), *stack)
 
 
 @kernel

@@ -40,7 +40,10 @@ def _values_visited(job: Job) -> float:
     n, d = job.points.values.shape
     filled = d if d < 5 or n * job.n_in_all < 1e7 else _filled_dimensions(job.points)
     filled = min(filled, 3) if job.has_copies else filled  # one leaf may hold a query's k
-    return min(210 * 2.05**filled * (1 + 0.4 * (d - filled)) * (job.k / 10) ** 0.5, n * (d + 3))
+    values = 210 * 2.05**filled * (1 + 0.4 * (d - filled)) * (job.k / 10) ** 0.5
+    if filled > 4:  # among more rows, a query is near no edge, and its leaves are in no cache
+        values *= max(1, n / 20_000) ** 0.3
+    return min(values, n * (d + 3)) * job.points.metric.cost
 
 
 class Tree(Screen):

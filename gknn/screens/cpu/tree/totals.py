@@ -2,12 +2,14 @@
 
 from typing import Any
 
+import numpy as np
+
 from gknn.core.formulas import gap_to_any_power, squared_gap, widest_gap
 from gknn.screens.cpu import exact
 from gknn.screens.cpu.exact import Formula
 from gknn.screens.cpu.native import emit
 from gknn.screens.cpu.native.emit import F64, I64, Builder, Value
-from gknn.screens.cpu.native.language import emitted, helper, inlined, one_of
+from gknn.screens.cpu.native.language import emitted, helper, inlined, one_of, unsigned
 from gknn.screens.cpu.native.types import Vector
 from gknn.screens.cpu.tree.nodes import LANES
 
@@ -64,14 +66,33 @@ def _to_box(
     return emit.switch(b, width, WIDTHS, unrolled)
 
 
+@inlined
+def _as_given(a: float, term: float, p: float) -> float:
+    return term
+
+
 @helper
-def _gap_to_any_power(a: float, b: float, p: float) -> float:
-    """This term is too long to copy for every feature of every width."""
-    return gap_to_any_power(a, b, p)
+def _powers_to_rows(
+    p: float, query: Vector, columns: Vector, stride: int, bound: float, out: Vector
+) -> int:
+    """This term is too long to copy for each feature of each width, so a loop makes them first."""
+    terms = out[LANES:]
+    for j in range(len(query)):
+        for lane in range(LANES):
+            value = columns[unsigned(j * stride + lane)]
+            terms[unsigned(j * LANES + lane)] = gap_to_any_power(query[j], value, p)
+    return _to_rows(_as_given, False, p, len(query), query, terms, LANES, bound, out)
+
+
+@inlined
+def _rough_power(a: float, b: float, p: float) -> float:
+    """A box's total is only a bound, so the C library's last bits will do."""
+    return np.power(abs(a - b), p)
 
 
 def _for_total(term: Any) -> tuple[Any, Any]:
-    term, is_peak = _gap_to_any_power if term is gap_to_any_power else term, term is widest_gap
+    is_peak, is_long = term is widest_gap, term is gap_to_any_power
+    term = _rough_power if is_long else term
 
     @helper
     def for_rows(
@@ -83,7 +104,7 @@ def _for_total(term: Any) -> tuple[Any, Any]:
     def for_box(p: float, query: Vector, box: Vector) -> float:
         return _to_box(term, is_peak, p, len(query), query, box)
 
-    return for_rows, for_box
+    return _powers_to_rows if is_long else for_rows, for_box
 
 
 _FUNCTIONS = list(map(_for_total, exact.TREE_TOTALS))
