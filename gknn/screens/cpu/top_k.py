@@ -91,9 +91,9 @@ def _insert(
         tied = b.and_(b.fcmp_ordered("==", old, distance), b.icmp_signed(">", old_indices, row))
         moves = b.or_(b.fcmp_ordered(">", old, distance), tied)
         arriving = one_up(1, b.select(moves, old_indices, row))
-        emit.store(b, b.select(moves, arriving, old_indices), indices, at)
+        emit.store_whole(b, b.select(moves, arriving, old_indices), indices, at)
         arriving = emit.pick(b, ">", one_up(0, old), distance)
-        emit.store(b, emit.pick(b, "<", arriving, old), distances, at)
+        emit.store_whole(b, emit.pick(b, "<", arriving, old), distances, at)
 
 
 @inlined

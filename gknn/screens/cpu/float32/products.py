@@ -1,6 +1,5 @@
 """The kernel of the float32 screen. A lane is a query, so few branches depend on the scores."""
 
-from functools import partial, reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -8,17 +7,19 @@ import numpy as np
 from gknn.backends import Budget
 from gknn.core.topk import Neighbors
 from gknn.screens import matmul, space
-from gknn.screens.cpu.basics import aligned, lowest_bit
+from gknn.screens.cpu.basics import aligned, lowest_bit, prefetch
 from gknn.screens.cpu.native import emit
 from gknn.screens.cpu.native.emit import F32, I64, Builder, Value
-from gknn.screens.cpu.native.language import emitted, inlined, kernel, unsigned
+from gknn.screens.cpu.native.language import emitted, helper, inlined, kernel, unsigned
 from gknn.screens.cpu.native.types import (
     BOOL_1D,
     F32_2D,
     F32_3D,
     F64_1D,
     F64_2D,
+    I32_2D,
     I64_1D,
+    I64_2D,
     ReadOnly,
     Vector,
 )
@@ -26,7 +27,8 @@ from gknn.screens.cpu.panels import GROUP, multiply, panel_columns
 from gknn.screens.cpu.rows import Operands, measure, read_row, subtract
 from gknn.screens.cpu.top_k import TopK, clear, offer, settle
 
-MOST_ROWS = 1536  # in a run: rows that are scored before any of them is measured
+MOST_ROWS = 1536  # in a run: rows that are scored before any of them is listed
+WAITING, MEASURED = range(2)
 inlined(space.inflated)
 bar_of = inlined(matmul.bar_of)
 
@@ -39,6 +41,19 @@ class Bound(NamedTuple):
     margin: float
 
 
+class Lists(NamedTuple):
+    """Rows that have reached a query's bar. They wait to be measured, since it may fall again."""
+
+    counts: I64_2D  # (m, 2) of the rows that are waiting, and of those that have been measured
+    indices: I32_2D
+    scores: F32_2D
+
+    @classmethod
+    def empty(cls, m: int, k: int) -> "Lists":
+        size = m, 4 * k + 32
+        return cls(np.empty((m, 2), np.int64), np.empty(size, np.int32), np.empty(size, np.float32))
+
+
 class Scratch(NamedTuple):
     """One thread's working arrays."""
 
@@ -47,14 +62,14 @@ class Scratch(NamedTuple):
     narrow: F32_2D  # (run, width) the rows of a run
     centre: F64_1D
     squares: F64_1D  # (m,) |q|²
-    counts: I64_1D  # (m,) of the rows that have been measured
+    lists: Lists
     terms: F64_1D  # (run,) what each row adds to its products
     hits: I64_1D  # (run,) a row's place in the run, above a bit for each query that it may be near
 
     @classmethod
     def empty(cls, n: int, points: Vector, k: int, budget: Budget) -> "Scratch":
         (m, width), across = points.shape, panel_columns()
-        most = min(n, MOST_ROWS, 2 * budget.tile_values // (width + across) + 1)
+        most = min(n, MOST_ROWS, budget.tile_values // (width + across) + 1)
         run = -(-most // GROUP) * GROUP
         return cls(
             aligned((-(-m // across), width + k + 1, across), np.float32),
@@ -62,7 +77,7 @@ class Scratch(NamedTuple):
             np.empty((run, width), np.float32),
             np.empty(width),
             np.empty(m),
-            np.empty(m, np.int64),
+            Lists.empty(m, k),
             np.empty(run),
             np.empty(run, np.int64),
         )
@@ -81,12 +96,12 @@ def search(
     """Answer the queries at the coordinates `points`, or mark them as `handed_on`; count those."""
     rows, (reach, g, margin), scores, centre = operands.rows, bound, scratch.scores, scratch.centre
     (m, width), n, k, across = points.shape, len(rows.raw), nearest.k, panel_columns()
-    squares, counts, terms, hits = scratch.squares, scratch.counts, scratch.terms, scratch.hits
-    most_measured = 64 + 8 * k + n // 16  # past so many rows, a full scan is faster
+    squares, lists, terms, hits = scratch.squares, scratch.lists, scratch.terms, scratch.hits
+    band = GROUP * max(1, min(4, n // (64 * k)))  # rows, of whose scores only the least sets a bar
     _fill_panels(points, scratch, k, handed_on)
     for q in range(m):
         clear(nearest, q)
-        counts[q] = 0
+        lists.counts[q] = 0
 
     for start in range(0, n, len(scores)):
         size = min(len(scores), n - start)
@@ -94,14 +109,16 @@ def search(
             square, _ = read_row(rows, start + min(i, size - 1), centre, 1.0, scratch.narrow[i])
             if square > matmul.HUGE:
                 handed_on[:] = True
-            terms[i] = square * (1 - g) if i < size else matmul.FAR
+            terms[i] = square * (1 - g)
 
         for first in range(0, m, across):
             panel = scratch.panels[first // across]
             lowest, bars = panel[width : width + k], panel[width + k]
-            for i in range(0, size, GROUP):
-                multiply(scratch.narrow[i:], width, panel, scores[i:])
-                _complete(scores[i:], terms[i:], lowest, k)
+            for band_start in range(0, size, band):
+                band_end = min(band_start + band, size)
+                for i in range(band_start, band_end, GROUP):
+                    multiply(scratch.narrow[i:], width, panel, scores[i:])
+                _complete(scores[band_start:band_end], terms[band_start:], lowest)
             for lane in range(min(across, m - first)):
                 q = first + lane
                 bar = bar_of(lowest[k - 1, lane], squares[q], reach[q], g, margin)
@@ -112,21 +129,41 @@ def search(
                 mask = _within(scores[i], bars)
                 hits[n_hits], n_hits = i << 32 | mask, n_hits + unsigned(mask != 0)
             for hit in hits[:n_hits]:
-                row, mask = start + (hit >> 32), hit & 0xFFFFFFFF
+                place, mask = hit >> 32, hit & 0xFFFFFFFF
                 while mask:
-                    q, mask = first + lowest_bit(mask), mask & (mask - 1)
-                    if counts[q] < most_measured:
-                        distance = measure(operands, q, row)
-                        offer(nearest, q, min(counts[q], k), distance, row)
-                        counts[q] += 1
-                    else:
-                        handed_on[q] = True
+                    lane, mask = lowest_bit(mask), mask & (mask - 1)
+                    q = first + lane
+                    at = unsigned(lists.counts[q, WAITING])
+                    lists.indices[q, at], lists.scores[q, at] = start + place, scores[place, lane]
+                    lists.counts[q, WAITING] += 1
+                    if lists.counts[q, WAITING] == lists.indices.shape[1]:
+                        handed_on[q] |= _measure_list(operands, lists, q, bars[lane], nearest)
 
     n_handed_on = 0
     for q in range(m):
-        settle(nearest, q, min(counts[q], k), out, q)
+        bar = scratch.panels[q // across, width + k, q % across]
+        handed_on[q] |= _measure_list(operands, lists, q, bar, nearest)
+        settle(nearest, q, min(lists.counts[q, MEASURED], k), out, q)
         n_handed_on += handed_on[q]
     return n_handed_on
+
+
+@helper
+def _measure_list(operands: Operands, lists: Lists, q: int, bar: float, nearest: TopK) -> bool:
+    """Empty a query's list; or give True, if so many rows reach the bar that a scan is faster."""
+    indices, counts, raw, n_kept = lists.indices[q], lists.counts[q], operands.rows.raw, 0
+    for i in range(counts[WAITING]):
+        indices[n_kept] = indices[i]
+        n_kept += lists.scores[q, i] <= bar
+    counts[WAITING] = 0
+    if counts[MEASURED] + n_kept > 64 + 8 * nearest.k + len(raw) // 16:
+        return True
+    for i in range(n_kept):
+        prefetch(raw[indices[min(i + 2, n_kept - 1)], :512])
+        distance = measure(operands, q, indices[i])
+        offer(nearest, q, min(counts[MEASURED], nearest.k), distance, indices[i])
+        counts[MEASURED] += 1
+    return False
 
 
 @inlined
@@ -148,20 +185,22 @@ def _fill_panels(points: Vector, scratch: Scratch, k: int, handed_on: Vector) ->
 
 
 @emitted()
-def _complete(b: Builder, scores: Value, terms: Value, lowest: Value, k: Value) -> None:
-    """Add each row's term to a group's products, and sort their least into the `k` lowest."""
-    across, group = panel_columns(), []
-    for i in range(GROUP):
-        term = emit.splat(b, b.fptrunc(emit.load(b, terms, i), F32), across)
-        group.append(b.fadd(emit.load(b, scores, i * across, across), term))
-        emit.store(b, group[i], scores, i * across)
-    least, end = reduce(partial(emit.pick, b, "<"), group), b.mul(k, I64(across))
+def _complete(b: Builder, scores: Value, terms: Value, lowest: Value) -> None:
+    """Add each row's term to a band's products, and sort their least into the `lowest`."""
+    across = panel_columns()
+    so_far = emit.variable(b, emit.splat(b, F32(np.inf), across))
+    with emit.loop(b, scores.length) as i:
+        at, term = b.mul(i, I64(across)), b.fptrunc(emit.load(b, terms, i), F32)
+        score = b.fadd(emit.load(b, scores, at, across), emit.splat(b, term, across))
+        emit.store(b, score, scores, at)
+        b.store(emit.pick(b, "<", score, b.load(so_far)), so_far)
+    least, end = b.load(so_far), b.mul(lowest.length, I64(across))
     is_lower = b.fcmp_ordered("<", least, emit.load(b, lowest, b.sub(end, I64(across)), across))
     with b.if_then(b.icmp_unsigned("!=", emit.as_bits(b, is_lower), I64(0))):
         carried = emit.variable(b, least)
         with emit.loop(b, end, across) as at:
             pair = emit.load(b, lowest, at, across), b.load(carried)
-            emit.store(b, emit.pick(b, "<", *pair), lowest, at)
+            emit.store_whole(b, emit.pick(b, "<", *pair), lowest, at)
             b.store(emit.pick(b, ">", *pair), carried)
 
 

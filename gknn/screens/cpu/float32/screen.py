@@ -47,8 +47,8 @@ class Float32(Screen):
     @classmethod
     def work(cls, job: Job) -> Work:
         (n, d), m, k, across = job.points.values.shape, job.n_queries, job.k, panel_columns()
-        runs = max(1, n * max(d + 32, 85) / 2**17)  # in each of which more rows are measured
-        n_candidates = min(n, k * (1 + log(runs) + 12 * k / n))
+        runs = max(1, n * max(d + 32, 42) / 2**16)  # in each of which more rows are listed
+        n_measured = min(n, k * (1 + 12 * k / n))
         threads = _threads_worth_starting(n, d, m, k, job.budget)
         load = min(m, ceil(m / threads / across) * across)  # of the busiest thread
         batch = min(load, _most_at_once(n, d, k, job.budget))
@@ -58,8 +58,8 @@ class Float32(Screen):
             "float32 value": n * d,
             "float32 query value": batch * d,
             "float32 product": n_lanes * n * (d + k // 4 + 10) / instruction_set().float_pace,
-            "float32 candidate": batch * n_candidates,
-            "float32 candidate value": batch * n_candidates * d,
+            "float32 candidate": batch * (n_measured + k * log(runs) / 5),
+            "float32 candidate value": batch * n_measured * d,
         }
         query = {step: count * load / batch / m for step, count in in_a_batch.items()}
         return Work({}, query | {"float32 call": job.call_share})
@@ -116,5 +116,5 @@ def _threads(width: int, k: int, budget: Budget) -> int:
 
 def _most_at_once(n: int, width: int, k: int, budget: Budget) -> int:
     """Return how many queries make a batch that fits in memory and ends soon."""
-    fitting = 8 * budget.tile_values // (5 * (width + k) + 16)
+    fitting = 8 * budget.tile_values // (5 * width + 9 * k + 50)
     return max(1, min(fitting, int(0.2 / _scan_seconds(n, width)) + 32))

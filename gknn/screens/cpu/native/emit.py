@@ -106,6 +106,18 @@ def store(b: Builder, vector: Value, base: Value, offset: Any) -> None:
     b.store(vector, address(b, base, offset, vector.type.count), align=1)
 
 
+def store_whole(b: Builder, vector: Value, base: Value, offset: Any) -> None:
+    """Emit a `store` of a vector in which some lanes keep the value that they were loaded with.
+
+    LLVM would store only the others, under a mask. That is many times slower on some processors,
+    and the next load must wait for it. So the vector goes through a fence that hides its origin.
+    """
+    element = F64 if vector.type.element == F64 else F32
+    floats = b.bitcast(vector, ir.VectorType(element, vector.type.count))
+    name = f"llvm.arithmetic.fence.v{vector.type.count}{element.intrinsic_name}"
+    store(b, b.bitcast(call(b, name, floats.type, floats), vector.type), base, offset)
+
+
 def as_bits(b: Builder, flags: Value) -> Value:
     """Emit an int64 with one bit for each lane of a comparison."""
     return b.zext(b.bitcast(flags, ir.IntType(flags.type.count)), I64)
