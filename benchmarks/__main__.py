@@ -11,7 +11,7 @@ from benchmarks.workloads import SECTIONS
 from gknn.screens.cpu.native.isa import AVX512_VNNI, lacking
 
 PAGE = Path(__file__).parent.parent / "docs" / "benchmarks.md"
-SCRIPTS = ("first", "overheads", "planner", "estimators", "metrics", "cli", "commands", "scaling")
+SCRIPTS = "first overheads planner estimators metrics cliffs cli commands scaling"
 AVX2_ONLY = {
     "GKNN_INSTRUCTIONS": "avx2",
     "NPY_DISABLE_CPU_FEATURES": "X86_V4 AVX512_ICL AVX512_SPR",
@@ -40,7 +40,7 @@ def measure(name: str) -> str:
 
 
 def main() -> None:
-    names = [*SECTIONS, *SCRIPTS]
+    names = [*SECTIONS, *SCRIPTS.split()]
     parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
     parser.add_argument("names", nargs="*", help=", ".join(names))
     parser.add_argument("--write", action="store_true", help=f"put the results in {PAGE.name}")

@@ -41,6 +41,9 @@ def generated(kind: str, n: int, m: int, d: int, dtype: str = "float32") -> Spli
         rows += 50 * random.standard_normal((100, d))[random.integers(100, size=n + m)]
     elif kind == "binary":
         rows = rows > 0
+    elif kind == "fingerprints":  # a few bits are common, and most are rare
+        chances = random.permutation(3 / (np.arange(d) + 4) ** 0.8).astype(np.float32)
+        rows = random.random((n + m, d), np.float32) < chances * np.exp(0.3 * rows[:, :1])
     elif kind == "all equal":
         rows[:] = rows[0]
     if dtype == "uint8" and kind != "binary":

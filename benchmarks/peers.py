@@ -76,7 +76,8 @@ def faiss(task: Task, multiplies: bool = True) -> Contender:
     import faiss
 
     X, Q, k = task.for_peers(np.float32)
-    kinds = {"euclidean": "L2", "cosine": "INNER_PRODUCT", "manhattan": "L1", "chebyshev": "Linf"}
+    kinds = {"euclidean": "L2", "manhattan": "L1", "chebyshev": "Linf"}
+    kind = getattr(faiss, f"METRIC_{kinds.get(task.metric, 'INNER_PRODUCT')}")
 
     def unit(rows: np.ndarray) -> np.ndarray:
         if task.metric == "cosine":
@@ -85,7 +86,7 @@ def faiss(task: Task, multiplies: bool = True) -> Contender:
         return rows
 
     def build() -> Any:
-        flat = faiss.IndexFlat(X.shape[1], getattr(faiss, f"METRIC_{kinds[task.metric]}"))
+        flat = faiss.IndexFlat(X.shape[1], kind)
         flat.add(unit(X))
 
         def search(Q: np.ndarray) -> Any:
@@ -96,6 +97,20 @@ def faiss(task: Task, multiplies: bool = True) -> Contender:
             return np.split(rows, ends[1:-1].astype(np.int64))
 
         return search
+
+    return build, Q
+
+
+def faiss_binary(task: Task) -> Contender:
+    """Search packed bits by their Hamming distance, which is the only one that it has."""
+    import faiss
+
+    X, Q = (np.packbits(rows, axis=1) for rows in (task.X, task.Q))
+
+    def build() -> Any:
+        flat = faiss.IndexBinaryFlat(8 * X.shape[1])
+        flat.add(X)
+        return lambda Q: flat.search(Q, task.k)[1]
 
     return build, Q
 
@@ -150,4 +165,5 @@ def settings(name: str, task: Task, n_queries: int) -> list[Callable[[Task], Con
             tree = partial(ckdtree, workers=1)
         sizes = (8, 16, 32) if task.X.shape[1] < 5 else (16, 32, 64)
         return [partial(tree, leaf_size=size) for size in sizes]
-    return [{"intelex": intelex, "scikit-learn": sklearn, "quitefastmst": quitefastmst}[name]]
+    others = {"intelex": intelex, "scikit-learn": sklearn, "quitefastmst": quitefastmst}
+    return [(others | {"Faiss binary": faiss_binary})[name]]

@@ -29,13 +29,13 @@ DTYPES = "float32", "float32", "float64", "uint8"
 PULL = 0.15  # toward the rates as they were, so that a step that seldom counts keeps a sane one
 
 
-def jobs() -> Iterator[tuple[Job, Points]]:
+def jobs(kind: str) -> Iterator[tuple[Job, Points]]:
     random, budget = Random(0), Budget(host_threads=thread_count(None))
     for _ in range(N_JOBS):
         widths = random.choice([(2, 16), (8, 1000), (8, 1000)])
         ranges = (300, 200_000), (1, 5000), widths, (1, 60)
         n, m, d, k = (round(low * (high / low) ** random.random()) for low, high in ranges)
-        X, Q = datasets.generated("normal", min(n, 10**7 // d), m, d, random.choice(DTYPES))
+        X, Q = datasets.generated(kind, min(n, 10**7 // d), m, d, random.choice(DTYPES))
         metric = METRICS[random.choice(["euclidean", "euclidean", "cosine"])]
         yield Job(Points(X, metric), m, k, False, budget), Points(Q, metric)
 
@@ -51,7 +51,7 @@ def least_time(work: Callable[[], object]) -> float:
 
 def timings(screen: type) -> Iterator[tuple[dict[str, float], float]]:
     """Yield the steps of some builds and searches, and the seconds that each took."""
-    for job, queries in jobs():
+    for job, queries in jobs("binary" if screen.name == "bits" else "normal"):
         if not screen.serves(job):
             continue
         (build, query), m = screen.work(job), job.n_queries

@@ -121,6 +121,17 @@ SECTIONS = {
             made("normal", 50_000, 2000, 128, metric="chebyshev"),
         ],
     ),
+    "bits": Section(
+        "Bits",
+        ("Faiss binary",),
+        [
+            made("binary", 60_000, 400, 768, "bool", metric="hamming"),
+            made("binary", 300_000, 2000, 256, "bool", metric="hamming"),
+            made("binary", 500_000, 3000, 64, "bool", metric="hamming"),
+            made("fingerprints", 80_000, 1500, 1024, "bool", metric="jaccard"),
+            made("fingerprints", 30_000, 500, 2048, "bool", metric="dice"),
+        ],
+    ),
     "radius": Section(
         "Radius search, and every row against the others",
         ("Faiss", "scikit-learn"),
@@ -139,7 +150,7 @@ SECTIONS = {
         [
             real("letter recognition", datasets.letters, (*FLAT, *TREES)),
             made("binary", 100_000, 5000, 10, "uint8", peers=(*FLAT, *TREES)),
-            made("binary", 100_000, 5000, 64, "uint8"),
+            made("binary", 100_000, 5000, 64, "uint8", peers=(*FLAT, "Faiss binary")),
             made("all equal", 100_000, 5000, 32),
         ],
     ),

@@ -10,7 +10,7 @@ import numpy as np
 from gknn.backends import Array, move, namespace, widen
 from gknn.backends.elementwise import elementwise
 from gknn.core import formulas, sampling
-from gknn.core.layout import by_pieces, values_per_row
+from gknn.core.layout import by_pieces, pieces, values_per_row
 from gknn.core.measure import measure, or_one
 from gknn.core.metrics import Metric
 
@@ -65,6 +65,16 @@ class Points:
     def divisors(self) -> Array:
         """What brings each row to unit length; 1 for a row of zeros."""
         return elementwise(or_one, self.lengths)
+
+    @cached_property
+    def is_binary(self) -> bool:
+        """Whether every value of dense host rows is 0 or 1."""
+        values = self.values
+        if not set(values[0, :8].tolist()) <= {0, 1}:  # which settles it at once for most rows
+            return False
+        if values.dtype == np.uint8:
+            return all(values[piece].max() <= 1 for piece in pieces(values, 1 << 20))
+        return all(((values[piece] == 0) | (values[piece] == 1)).all() for piece in pieces(values))
 
     @cached_property
     def spreads(self) -> np.ndarray:

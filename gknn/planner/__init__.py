@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from gknn.planner.rates import RATES
 from gknn.screens.base import Job, Screen
+from gknn.screens.cpu.bits.screen import Bits
 from gknn.screens.cpu.direct.screen import Direct
 from gknn.screens.cpu.float32.screen import Float32
 from gknn.screens.cpu.int8.screen import Int8, ProjectedInt8
@@ -21,6 +22,7 @@ from gknn.screens.sparse import Sparse
 # From the least precise to the most: a screen hands queries on to a later one.
 SCREENS: list[type[Screen]] = [
     Tree,
+    Bits,
     ProjectedInt8,
     Int8,
     Fused,

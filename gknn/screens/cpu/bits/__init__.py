@@ -1,0 +1,1 @@
+"""Counts the bits that boolean rows share. Start at `screen`."""
