@@ -7,7 +7,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from benchmarks.workloads import SECTIONS
+from benchmarks.workloads import HAS_AVX512, SECTIONS
 from gknn.screens.cpu.native.isa import AVX512_VNNI, lacking
 
 PAGE = Path(__file__).parent.parent / "docs" / "benchmarks.md"
@@ -23,9 +23,9 @@ AVX2_ONLY = {
 def measure(name: str) -> str:
     """Run one benchmark, echoing its Markdown, and return that."""
     env = os.environ | {"GKNN_BACKEND": "numpy"}
-    if "avx512f" not in lacking(AVX512_VNNI):  # or Faiss takes newer AMD processors for old ones
+    if HAS_AVX512:  # or Faiss takes newer AMD processors for old ones
         env["OPENBLAS_CORETYPE"] = "SkylakeX"
-    if name in SECTIONS and SECTIONS[name].avx2:
+    if name == "avx2" and HAS_AVX512:
         env |= AVX2_ONLY
     module = ["benchmarks.searches", name] if name in SECTIONS else [f"benchmarks.{name}"]
     print(f"\n## {name}\n", flush=True)
@@ -48,6 +48,9 @@ def main() -> None:
     if unknown := set(arguments.names) - set(names):
         parser.error(f"there is no benchmark called {unknown.pop()}")
     for name in arguments.names or names:
+        if name == "batch" and lacking(AVX512_VNNI):
+            print("Skipped batch, which needs AVX-512 VNNI. See avx2.", file=sys.stderr)
+            continue
         result = measure(name)
         if arguments.write:
             old = re.search(f"<!-- {name} -->\n(.*?)<!-- end -->", page := PAGE.read_text(), re.S)

@@ -11,7 +11,7 @@ TITLES = {"first": "A first job, import included"} | {n: s.title for n, s in SEC
 
 
 def draw(page: str, path: Path) -> None:
-    figure = Figure(figsize=(8.5, 3.9), layout="constrained")
+    figure = Figure(figsize=(8.5, 4.3), layout="constrained")
     axes = figure.subplots()
     for y, name in enumerate(TITLES):
         table = page.split(f"<!-- {name} -->")[1].split("<!-- end -->")[0]

@@ -9,7 +9,7 @@ from benchmarks.searches import label, load, n_queries, time_of
 from benchmarks.timing import milliseconds
 from benchmarks.workloads import SECTIONS
 
-SCREENS = ("auto", "tree", "int8", "float32", "matmul", "direct")
+SCREENS = ("auto", "tree", "bits", "int8", "float32", "matmul", "direct")
 
 
 def main(*names: str) -> None:

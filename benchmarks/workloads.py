@@ -7,6 +7,9 @@ from random import Random
 from typing import Any, NamedTuple
 
 from benchmarks import datasets
+from gknn.screens.cpu.native.isa import AVX512_VNNI, lacking
+
+HAS_AVX512 = "avx512f" not in lacking(AVX512_VNNI)
 
 
 class Row(NamedTuple):
@@ -22,7 +25,6 @@ class Section(NamedTuple):
     title: str
     peers: tuple[str, ...]
     rows: list[Row]
-    avx2: bool = False
 
 
 def real(name: str, load: Any, peers: Any = None, batch: Any = None, **options: Any) -> Row:
@@ -65,7 +67,9 @@ BATCHES = [
 ]
 
 SECTIONS = {
-    "batch": Section("Batches", (*FLAT, "scikit-learn"), BATCHES),
+    "batch": Section("Batches with AVX-512 VNNI", (*FLAT, "scikit-learn"), BATCHES),
+    # intelex cannot be held to AVX2.
+    "avx2": Section("Batches with AVX2", FLAT[:1] if HAS_AVX512 else FLAT, BATCHES),
     "drawn": Section("Batches of random shapes", FLAT, drawn(16)),
     "few": Section(
         "Few features",
@@ -165,5 +169,4 @@ SECTIONS = {
             made("normal", 1000, 100, 384, k=5, metric="cosine"),
         ],
     ),
-    "avx2": Section("Batches with AVX2 only", ("Faiss",), BATCHES, True),
 }

@@ -29,6 +29,7 @@ class Case(NamedTuple):
     X: Any
     ask: Callable[[Index], Any]
     metric: str = "euclidean"
+    p: float = 2
 
 
 def run() -> Iterator[Outcome]:
@@ -52,8 +53,8 @@ def cases() -> Iterator[Case]:
 
     rng = np.random.default_rng(0)
 
-    def nearest(name: str, values: Any, k: int, metric: str = "euclidean") -> Case:
-        return Case(name, values[30:], lambda index: index.search(values[:67], k), metric)
+    def nearest(name: str, values: Any, k: int, metric: str = "euclidean", p: float = 2) -> Case:
+        return Case(name, values[30:], lambda index: index.search(values[:67], k), metric, p)
 
     def normal(d: int, n: int = 1531) -> np.ndarray:
         return rng.normal(size=(n, d))
@@ -76,12 +77,15 @@ def cases() -> Iterator[Case]:
     yield nearest("cosine, with rows of zeros", directions, 7, "cosine")
     yield nearest("inner product", normal(33) * rng.lognormal(size=(1531, 1)), 7, "inner_product")
     yield nearest("Manhattan ties", grid, 9, "manhattan")
+    yield nearest("shared bits", grid > 1, 9, "jaccard")
+    yield nearest("a fractional power", normal(7), 5, "minkowski", p=2.5)
+    yield nearest("haversine", normal(2).clip(-1.5, 1.5), 5, "haversine")
     yield nearest("sparse rows", csr_array(counts), 5)
     yield Case("a radius, on its boundary", grid, lambda index: index.pairs_within(grid[:67], 1.0))
 
 
 def _index(case: Case, backend: str, algorithm: str) -> Index:
-    return Index(case.X, case.metric, backend=backend, algorithm=algorithm)
+    return Index(case.X, case.metric, case.p, backend=backend, algorithm=algorithm)
 
 
 def _bits(arrays: Any) -> list[bytes]:

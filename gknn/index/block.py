@@ -43,6 +43,7 @@ class Block:
         self.indices = indices  # of these rows in the block that they were picked from
         self.screens: dict[type[Screen], Screen] = {}
         self.history = History()
+        self.bands: dict[int, Block | Array] | None = None  # see `lengths`
         self._n_handed_on: dict[type[Screen], int] = {}  # few in each batch may be many in all
         self._last_plan: tuple[tuple, planner.Choice] | None = None
         self._copies: duplicates.Copies | None = None

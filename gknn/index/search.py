@@ -9,6 +9,7 @@ from gknn.backends import Array, Budget, move, namespace
 from gknn.core.layout import values_per_row
 from gknn.core.points import Points
 from gknn.core.topk import Neighbors, merge
+from gknn.index import lengths
 from gknn.index.block import Block, Route
 from gknn.index.contents import Contents
 from gknn.index.segment import points_of, prepare
@@ -60,7 +61,7 @@ class Search:
             if first_row:  # what earlier blocks found is a limit for this one
                 limits = backend.xp.fmin(limits, backend.put(result.distances[batch, -1].copy()))
             found = result.pick(batch) if in_place else Neighbors.empty(len(points), k, backend.xp)
-            route.block.search(route.screen, job, points, limits, found)
+            lengths.search(route, job, points, limits, found)
             if first_row:
                 _merge_into(result.pick(batch), found, first_row, limits)
             elif not in_place:

@@ -8,6 +8,7 @@ import numpy as np
 
 from gknn import planner
 from gknn.backends import Array, Backend, Budget
+from gknn.core import formulas
 from gknn.core.checks import check_rows
 from gknn.core.layout import conform, is_sparse, weighted_slices
 from gknn.core.metrics import Metric
@@ -101,9 +102,9 @@ class Segment:
         own_bytes = d * dtype.itemsize + (8 * width if self.metric.embed else 0)
         if not self.is_mapped and n * (own_bytes + screen_bytes) <= backend.capacity():
             return backend.xp, n
-        if not backend.is_host:
-            own_bytes *= 2  # on both sides of the bus
-        elif self.rows.dtype == dtype and self.rows.flags.c_contiguous:
+        if not backend.is_host or self.metric.formula is formulas.INNER_PRODUCT:
+            own_bytes *= 2  # on both sides of the bus, or once more in bands
+        if backend.is_host and self.rows.dtype == dtype and self.rows.flags.c_contiguous:
             own_bytes -= d * dtype.itemsize  # the map is read in place
         return np, budget.block_rows(screen_bytes + own_bytes + 32)
 

@@ -41,7 +41,8 @@ class Shortcuts:
         is_plain = not (metric.embed or job.extreme or metric.is_extreme(ORDINARY))
         if not (m <= min(FEW_QUERIES, fitting) and is_quick and is_plain):
             return
-        if shortcut := block.screens[route.screen].shortcut(m, k, job.budget):
+        screen = block.screens.get(route.screen)
+        if screen and (shortcut := screen.shortcut(m, k, job.budget)):
             if len(self.by_call) >= MOST_SHORTCUTS:
                 self.by_call.clear()
             until = 1 << block.history.n_earlier(m).bit_length()
