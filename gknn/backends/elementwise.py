@@ -30,7 +30,7 @@ OPERATIONS = {
     np.sqrt: "sqrt({})",
     np.fmod: "fmod({}, {})",
     np.sin: "sin({})",
-    np.power: "pow({}, {})",
+    np.power: "pow({}, (double){})",
     np.fmax: "fmax({}, {})",
     np.maximum: "{0} < {1} ? {1} : {0}",  # only the first is ever NaN, and it stays so
     np.minimum: "{0} > {1} ? {1} : {0}",

@@ -201,7 +201,7 @@ def doubled(distance: Any, p: float) -> Any:
 
 
 def to_the_p(distance: Any, p: float) -> Any:
-    return np.power(distance, p)
+    return np.power(distance + 2.0**-1022, p)  # a subnormal root has been rounded coarsely
 
 
 def total_of_arc(distance: Any, p: float) -> Any:

@@ -91,7 +91,7 @@ def _weigh(metric: Metric, w: np.ndarray) -> Metric:
         raise ValueError(f"The weights w must be 0 or more, but one is {w.min()}.")
     if metric.formula is formulas.MINKOWSKI:
         with np.errstate(over="ignore", under="ignore"):
-            factors = np.where(w < inf, elementary.root(w, metric.p), inf)
+            factors = np.where(w < inf, elementary.root(np.abs(w), metric.p), inf)
     elif metric.formula is formulas.CHEBYSHEV:
         factors = np.sign(w)
     else:

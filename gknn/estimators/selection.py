@@ -200,7 +200,9 @@ class Replay(KNeighborsClassifier):
         self, candidates: list[dict], scorer: Any, queries: Any, X: Any, y: Any, weights: Any
     ) -> list[float]:
         """Search `queries`, which the scorer knows as `X`, and score each candidate on them."""
-        widest = Rule.of(vars(self) | candidates[-1])
+        # A weights function among the candidates decides where the voters must be.
+        weighting = max((each["weights"] for each in candidates), key=callable)
+        widest = Rule.of(vars(self) | candidates[-1] | {"weights": weighting})
         self._X, self._found = X, self._model.voters(queries, widest)
         extra = {} if weights is None else {"sample_weight": weights}
         scores = []

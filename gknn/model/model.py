@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from gknn.backends import Array, Backend, backend_of
+from gknn.backends import Array, Backend, backend_of, on_host
 from gknn.core.checks import check_count
 from gknn.core.layout import stack
 from gknn.core.topk import Neighbors
@@ -15,7 +15,7 @@ from gknn.model.lookup import Lookup
 from gknn.model.settings import Rule, Settings
 from gknn.model.state import State
 from gknn.model.targets import Targets
-from gknn.model.training import Built, Training
+from gknn.model.training import Built, Training, dense_only
 from gknn.model.voters import Voters
 from gknn.planner import portable
 from gknn.threads import slices
@@ -54,8 +54,7 @@ class Model:
         training, targets, n = self.training.with_rows(rows), self.targets, rows.shape[0]
         if targets is not None:
             weights, y = _weights(sample_weight, n, may_vanish=True), read_targets(y, n)
-            with training.backend.active():
-                targets = targets.extended(y, weights, classes, self.training.shape[0])
+            targets = targets.extended(y, weights, classes, self.training.shape[0])
         return replace(self, training=training, targets=targets)
 
     def arrays(self) -> State:
@@ -122,14 +121,17 @@ class Model:
             with (backend := backend_of(queries.indices)).active():
                 return tally(_batches(queries, rule.n_neighbors, backend), rule)
         if queries is not None and self.training.settings.scale is not None:
-            self.training.checked(queries)  # scaling could hide a bad value
+            dense_only(self.training.checked(queries))  # scaling could hide a bad value
         try:
             k = None if rule.by_radius else self.check_k(rule.n_neighbors, queries is None)
             built = self.training.built
             built = Built(built.scaling, built.index.placed_for(queries, k))
             with (backend := built.index.backend).active():
                 voters = Voters(built, backend.reach(queries), self.targets.has_vote())
-                return tally(voters.within(rule.radius) if k is None else voters.nearest(k), rule)
+                tables = voters.within(rule.radius) if k is None else voters.nearest(k)
+                if callable(rule.weights) and on_host(queries) and self.training.backend.is_host:
+                    tables = (found.moved(np) for found in tables)  # whichever device searched
+                return tally(tables, rule)
         except ValueError:
             self._name_bad_value(queries)
             raise

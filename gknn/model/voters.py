@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from gknn.backends import Array, Budget, move, namespace, to_host
-from gknn.core.layout import values_per_row
+from gknn.core.layout import is_sparse, values_per_row
 from gknn.core.topk import Neighbors, without_self
 from gknn.index.radius import Pairs
 from gknn.model.training import Built
@@ -27,6 +27,7 @@ class Voters:
         self.built, self.index, self.has_vote = built, built.index, has_vote
         self.is_own, self.backend = queries is None, built.index.backend
         self.queries = self.index.data if queries is None else queries
+        self.is_made_dense = is_sparse(queries) and not self.backend.is_host
         self.budget = Budget(self.backend, 1, self.index.params["memory_limit"])
 
     def nearest(self, k: int) -> Iterator[Neighbors]:
@@ -35,7 +36,7 @@ class Voters:
         batches = slices(queries.shape[0], min(self._batch_size(k), backend.upload_rows(queries)))
         if self.has_vote is None and not self.is_own:
             pieces = (queries if len(batches) == 1 else queries[batch] for batch in batches)
-            for rows in backend.stream(pieces):
+            for rows in backend.stream(map(self._fit_to_upload, pieces)):
                 yield Neighbors(*self.index.search(self.built.scaled(rows), k))
         else:
             for batch in batches:
@@ -88,13 +89,17 @@ class Voters:
         return without_self(found, which, self.budget) if self.is_own else found
 
     def _take(self, which: slice | Array) -> Array:
-        rows = self.backend.put(self.queries[which])
+        rows = self.backend.put(self._fit_to_upload(self.queries[which]))
         return rows if self.is_own else self.built.scaled(rows)
+
+    def _fit_to_upload(self, rows: Array) -> Array:
+        return rows.toarray() if self.is_made_dense else rows
 
     def _batch_size(self, width: float) -> int:
         """Return how many queries fit in memory with `width` neighbours each."""
         is_copied = self.built.scaling is not None or self.is_own or self.has_vote is not None
         query_values = values_per_row(self.queries) if is_copied else 0
+        query_values += self.queries.shape[1] * self.is_made_dense
         return max(1, int(self.budget.fitting(NEIGHBOR_VALUES * (width + 4) + query_values)))
 
 

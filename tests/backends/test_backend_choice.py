@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from contract import assert_same, make
 from gpu import softcard
+from scipy.sparse import csr_array
 
 import gknn
 from gknn import backends, progress
@@ -130,3 +131,23 @@ def test_no_cupy_is_no_cause_for_a_warning(cupy, monkeypatch):
         patch.setattr(device, "is_installed", device.is_installed.__wrapped__)
         assert gknn.Index(X).plan(10**9, 1).backend == "numpy"
         assert device.obstacle() == device.NOT_INSTALLED
+
+
+@pytest.mark.parametrize("kind", [gknn.KNeighborsClassifier, gknn.RadiusNeighborsRegressor])
+@pytest.mark.parametrize("sample_weight", [None, np.arange(400) % 4])
+def test_sparse_queries_and_weights_functions_work_on_either(slow_cpu, kind, sample_weight):
+    def weights(distances):
+        assert isinstance(distances, np.ndarray)
+        return distances * 0 + 1
+
+    auto, host = (
+        kind(3, weights=weights, backend=name).fit(X, X[:, 0] > 0, sample_weight=sample_weight)
+        for name in ("auto", "numpy")
+    )
+    predicted, screens = screens_of(lambda: auto.predict(csr_array(Q)))
+    assert (screens, predicted.tolist()) == ({"fused"}, host.predict(Q).tolist())
+
+
+def test_candidate_weights_functions_get_host_arrays(slow_cpu):
+    model = gknn.KNeighborsClassifierCV([3], weights=[np.asarray, "uniform"]).fit(X, X[:, 0] > 0)
+    assert model.best_score_ > 0.8

@@ -83,3 +83,13 @@ def test_predictions_that_go_back_to_the_other_device(on):
     assert shares.device.id == 0
     host = gknn.KNeighborsClassifier(backend="numpy").fit(X, Y)
     np.testing.assert_array_equal(shares.get(), host.predict_proba(Q))
+
+
+@pytest.mark.parametrize("scale", [None, "zscore"])
+@pytest.mark.parametrize("last", [0, 1])
+def test_rows_are_added_after_predicting_on_another_device(on, scale, last):
+    model = gknn.KNeighborsClassifier(3, scale=scale).fit(X[:50], Y[:50])
+    model.predict(on(1, Q))
+    predicted = model.partial_fit(X[50:], Y[50:]).predict(on(last, Q))
+    host = gknn.KNeighborsClassifier(3, scale=scale, backend="numpy").fit(X, Y)
+    assert (predicted.device.id, predicted.tolist()) == (last, host.predict(Q).tolist())

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.sparse import csr_array
 
 from gknn import Index
 from gknn.core import elementary
@@ -89,3 +90,18 @@ def test_high_powers_have_the_references_bits_whether_or_not_they_overflow(p, sc
         for name in ("direct", "reference")
     )
     np.testing.assert_array_equal(found, expected)
+
+
+@pytest.mark.parametrize("algorithm", ["tree", "direct", "sparse"])
+@pytest.mark.parametrize("p", [0.3, 0.5])
+def test_a_subnormal_radius_keeps_its_boundary(algorithm, p):
+    rows, origin = np.random.default_rng(0).integers(0, 9, (30, 2)) * 5e-324, np.zeros((30, 2))
+    rows = csr_array(rows) if algorithm == "sparse" else rows
+    radii = Index(rows, "minkowski", p, algorithm="reference").search(origin[:1], 30)[0][0]
+    offsets = Index(rows, "minkowski", p, algorithm=algorithm).pairs_within(origin, radii).offsets
+    assert np.diff(offsets).tolist() == np.searchsorted(radii, radii, "right").tolist()
+
+
+def test_a_weight_of_minus_zero_is_zero():
+    index = Index([[0, 1], [2, 3]], "minkowski", 0.5, metric_params={"w": [-0.0, 1]})
+    assert index.search([[9, 1]], 2)[0].tolist() == [[0, 2]]

@@ -14,6 +14,7 @@ from scipy import sparse
 from scipy.spatial.distance import cdist
 
 import gknn
+from gknn.index.placement import budget_for
 
 dask = pytest.importorskip("dask")
 da = pytest.importorskip("dask.array")
@@ -190,7 +191,8 @@ def test_a_worker_runs_one_search_at_a_time_on_its_own_threads(client):
         from gknn.dask.cluster import whole_worker
 
         with whole_worker():
-            began, threads = time.monotonic(), gknn.Index([[0]])._budget().threads
+            index, began = gknn.Index([[0]]), time.monotonic()
+            threads = budget_for(index.params, index.backend, index.metric).threads
             time.sleep(0.1)
             return began, time.monotonic(), threads
 

@@ -6,6 +6,7 @@ from contract import assert_same, make
 
 import gknn
 from gknn import planner
+from gknn.backends import Budget
 from gknn.screens.cpu.int8 import scan
 from gknn.screens.cpu.int8.screen import Int8
 
@@ -19,7 +20,8 @@ def review(monkeypatch):
 
 
 def full_list(lows):
-    lists = scan.Shortlists.empty(np.array([2.0]), len(lows) + 64)
+    lists = scan.Shortlists.empty(1, len(lows) + 64)
+    lists.radii[0] = 2.0
     lists.counts[0], lists.guesses[:], lists.lows[0, : len(lows)] = len(lows), 2.0, lows
     return lists
 
@@ -45,7 +47,7 @@ def test_one_large_crowd_is_thinned_though_it_holds_few_of_the_rows():
     X[::33] = 0
     index = gknn.Index(X, backend="numpy", algorithm="tree")
     distances, rows = index.search(X, 5)
-    [block] = index._contents.blocks(index._budget())
+    [block] = index._contents.blocks(Budget())
     assert len(block._thinned[1].points) == len(X) - len(X[::33]) + 5
     expected = gknn.Index(X, algorithm="reference").search(X[:40], 5)
     assert_same((distances[:40], rows[:40]), expected)

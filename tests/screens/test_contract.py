@@ -37,7 +37,7 @@ def test_the_reference_breaks_ties_by_row():
 
 def test_every_screen_is_in_the_suite():
     left_out = {kind.__name__ for kind in set(planner.SCREENS) - {case.kind for case in CASES}}
-    assert left_out == {"ProjectedInt8", "Sparse", "Precomputed"}  # each has tests of its own
+    assert left_out == {"Bits", "ProjectedInt8", "Sparse", "Precomputed"}  # each has its own tests
 
 
 @where_served("metric", METRICS, served=False)

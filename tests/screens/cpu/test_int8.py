@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import gknn
+from gknn.backends import Budget
 from gknn.screens.cpu.int8 import axes, scan
 from gknn.screens.cpu.int8 import screen as int8
 
@@ -15,7 +16,7 @@ NORMS = {"euclidean": 2, "manhattan": 1, "chebyshev": np.inf}
 
 def built(index):
     """Return the screen that has been built for an index."""
-    [block] = index._contents.blocks(index._budget())
+    [block] = index._contents.blocks(Budget())
     return next(iter(block.screens.values()))
 
 

@@ -28,7 +28,7 @@ SLOT = 4096  # bytes for each argument in the emulated program's one buffer
 CHECK = """
 import numpy as np
 from contract import Trial, make
-from gknn.planner import Direct, Float32, Int8, Tree
+from gknn.planner import Bits, Direct, Float32, Int8, Tree
 for metric in ("euclidean", "manhattan", "chebyshev", "cosine"):
     for kind in ("normal", "ties", "offset", "heavy tails"):
         rows = make(kind, 1530, 37)
@@ -38,6 +38,9 @@ for metric in ("euclidean", "manhattan", "chebyshev", "cosine"):
             Trial("numpy", Tree).check(rows[:1500, :width], rows[1500:, :width], 7, metric)
     corners = np.sign(rows - np.median(rows))  # every product is as large as it can be
     Trial("numpy", Int8).check(corners[:300], corners[-30:], 7, metric)
+Trial("numpy", Bits).check(corners[:300] > 0, corners[-30:] > 0, 7, "jaccard")
+for screen in (Tree, Direct):
+    Trial("numpy", screen).check(rows[:300, :5], rows[-30:, :5], 7, "minkowski", p=2.5)
 print("agreed")
 """
 
@@ -69,7 +72,8 @@ def module_with_tile(norm):
     builder = ir.IRBuilder(function.append_basic_block())
     steps, tile, group, *others = function.args
     tiles.set_bars(builder, I64(norm), tile, group, others[3])
-    builder.ret(tiles.score_tile(builder, I64(norm), ir.IntType(1)(0), steps, *others))
+    others[0].length = steps
+    builder.ret(tiles.score_tile(builder, I64(norm), ir.IntType(1)(0), *others))
     return module, function
 
 

@@ -97,6 +97,7 @@ def search(
     rows, (reach, g, margin), scores, centre = operands.rows, bound, scratch.scores, scratch.centre
     (m, width), n, k, across = points.shape, len(rows.raw), nearest.k, panel_columns()
     squares, lists, terms, hits = scratch.squares, scratch.lists, scratch.terms, scratch.hits
+    last = unsigned(lists.indices.shape[1] - 1)  # place on a list
     band = GROUP * max(1, min(4, n // (64 * k)))  # rows, of whose scores only the least sets a bar
     _fill_panels(points, scratch, k, handed_on)
     for q in range(m):
@@ -136,26 +137,34 @@ def search(
                     at = unsigned(lists.counts[q, WAITING])
                     lists.indices[q, at], lists.scores[q, at] = start + place, scores[place, lane]
                     lists.counts[q, WAITING] += 1
-                    if lists.counts[q, WAITING] == lists.indices.shape[1]:
-                        handed_on[q] |= _measure_list(operands, lists, q, bars[lane], nearest)
+                    if at == last and 2 * _sift(lists, q, bars[lane]) > last:
+                        handed_on[q] |= _measure_list(operands, lists, q, nearest)
 
     n_handed_on = 0
     for q in range(m):
-        bar = scratch.panels[q // across, width + k, q % across]
-        handed_on[q] |= _measure_list(operands, lists, q, bar, nearest)
+        _sift(lists, q, scratch.panels[q // across, width + k, q % across])
+        handed_on[q] |= _measure_list(operands, lists, q, nearest)
         settle(nearest, q, min(lists.counts[q, MEASURED], k), out, q)
         n_handed_on += handed_on[q]
     return n_handed_on
 
 
 @helper
-def _measure_list(operands: Operands, lists: Lists, q: int, bar: float, nearest: TopK) -> bool:
+def _sift(lists: Lists, q: int, bar: float) -> int:
+    """Drop the rows that no longer reach a query's bar, and return how many are left."""
+    indices, scores, n_kept = lists.indices[q], lists.scores[q], 0
+    for i in range(lists.counts[q, WAITING]):
+        indices[n_kept], scores[n_kept] = indices[i], scores[i]
+        n_kept += scores[i] <= bar
+    lists.counts[q, WAITING] = n_kept
+    return n_kept
+
+
+@helper
+def _measure_list(operands: Operands, lists: Lists, q: int, nearest: TopK) -> bool:
     """Empty a query's list; or give True, if so many rows reach the bar that a scan is faster."""
-    indices, counts, raw, n_kept = lists.indices[q], lists.counts[q], operands.rows.raw, 0
-    for i in range(counts[WAITING]):
-        indices[n_kept] = indices[i]
-        n_kept += lists.scores[q, i] <= bar
-    counts[WAITING] = 0
+    indices, counts, raw = lists.indices[q], lists.counts[q], operands.rows.raw
+    n_kept, counts[WAITING] = counts[WAITING], 0
     if counts[MEASURED] + n_kept > 64 + 8 * nearest.k + len(raw) // 16:
         return True
     for i in range(n_kept):
