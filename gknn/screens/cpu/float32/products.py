@@ -50,7 +50,7 @@ class Lists(NamedTuple):
 
     @classmethod
     def empty(cls, m: int, k: int) -> "Lists":
-        size = m, 4 * k + 32
+        size = m, GROUP * k + 32  # there is no bar until k groups have been scored
         return cls(np.empty((m, 2), np.int64), np.empty(size, np.int32), np.empty(size, np.float32))
 
 
@@ -98,7 +98,6 @@ def search(
     (m, width), n, k, across = points.shape, len(rows.raw), nearest.k, panel_columns()
     squares, lists, terms, hits = scratch.squares, scratch.lists, scratch.terms, scratch.hits
     last = unsigned(lists.indices.shape[1] - 1)  # place on a list
-    band = GROUP * max(1, min(4, n // (64 * k)))  # rows, of whose scores only the least sets a bar
     _fill_panels(points, scratch, k, handed_on)
     for q in range(m):
         clear(nearest, q)
@@ -106,6 +105,8 @@ def search(
 
     for start in range(0, n, len(scores)):
         size = min(len(scores), n - start)
+        # Only the least score of each band of rows sets a bar, so there must be bands to spare.
+        band = GROUP * max(1, min(4, n // (64 * k), (start + size) // (2 * GROUP * k)))
         for i in range(-(-size // GROUP) * GROUP):  # padding repeats the last row
             square, _ = read_row(rows, start + min(i, size - 1), centre, 1.0, scratch.narrow[i])
             if square > matmul.HUGE:

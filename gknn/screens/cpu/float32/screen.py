@@ -116,5 +116,5 @@ def _threads(width: int, k: int, budget: Budget) -> int:
 
 def _most_at_once(n: int, width: int, k: int, budget: Budget) -> int:
     """Return how many queries make a batch that fits in memory and ends soon."""
-    fitting = 8 * budget.tile_values // (5 * width + 9 * k + 50)
+    fitting = 8 * budget.tile_values // (5 * width + 11 * k + 50)
     return max(1, min(fitting, int(0.2 / _scan_seconds(n, width)) + 32))
