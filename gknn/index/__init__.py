@@ -199,7 +199,10 @@ class Index:
         return Plan(backend.name, route.screen.name)
 
     def placed_for(self, queries: Array | None, k: int | None) -> "Index":
-        """Return an index of the same rows, fixed to the backend that suits these `queries`."""
+        """Return an index of the same rows, fixed to the backend that suits these `queries`.
+
+        @private: it is for models, and so left out of the API reference.
+        """
         if not self._may_move:
             return self
         placed = copy(self)
