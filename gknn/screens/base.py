@@ -30,7 +30,7 @@ class Job(NamedTuple):
     @property
     def call_share(self) -> float:
         """Each query's share of a call's fixed cost. A shortcut spares later calls most of it."""
-        return (0.25 if self.n_earlier else 1.0) / self.n_queries
+        return (0.125 if self.n_earlier else 1.0) / self.n_queries
 
     @property
     def on_cpu(self) -> bool:
