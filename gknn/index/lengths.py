@@ -64,7 +64,8 @@ def _bands(block: Block) -> dict[int, Block | Array]:
         tops = lengths.max() / STEP ** np.arange(MOST_BANDS - 1, 0, -1)
         numbers = (len(tops) - tops.searchsorted(lengths)).astype(np.uint8)
         if np.mean(numbers < 2) > 0.5:  # most are long enough as they are
-            numbers[:] = 0
+            block.bands = {}
+            return block.bands
         order, ends = numbers.argsort(kind="stable"), np.cumsum(np.bincount(numbers))
         block.bands = {i: rows for i, rows in enumerate(np.split(order, ends[:-1])) if len(rows)}
     return block.bands

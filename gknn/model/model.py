@@ -102,8 +102,9 @@ class Model:
         """Return `queries` ready for the index, which checks them itself."""
         if queries is None or self.training.settings.scale is None:
             return queries
-        with backend_of(queries).active():  # scaling could hide a bad value
-            return self.training.built.scaled(self.training.checked(queries))
+        self._check_before_scaling(queries)
+        with backend_of(queries).active():
+            return self.training.built.scaled(queries)
 
     def predict(self, queries: Queries, rule: Rule) -> Array:
         """Return each query's label or value."""
@@ -121,7 +122,7 @@ class Model:
             with (backend := backend_of(queries.indices)).active():
                 return tally(_batches(queries, rule.n_neighbors, backend), rule)
         if queries is not None and self.training.settings.scale is not None:
-            dense_only(self.training.checked(queries))  # scaling could hide a bad value
+            self._check_before_scaling(queries)
         try:
             k = None if rule.by_radius else self.check_k(rule.n_neighbors, queries is None)
             built = self.training.built
@@ -135,6 +136,10 @@ class Model:
         except ValueError:
             self._name_bad_value(queries)
             raise
+
+    def _check_before_scaling(self, queries: Array) -> None:
+        """Scaling could hide a bad value from the index's own check."""
+        dense_only(self.training.checked(queries))
 
     def _name_bad_value(self, queries: Array | None) -> None:
         """Raise for any bad value, by its place in all `queries`: the index sees only a batch."""
